@@ -1,0 +1,89 @@
+// Package bots knows the web's bots, and tells from a User-Agent whether a
+// client is one of them, calls itself one, or is a person.
+//
+// Where the two errors compete, it takes a bot for a person.
+package bots
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/caddyrobots/caddy-robots/internal/suggest"
+)
+
+// A Category says what a bot is for, and so which groups bind it.
+type Category string
+
+// The categories. The wildcard group binds the first seven.
+const (
+	Search      Category = "search"       // a search engine's crawler
+	AITraining  Category = "ai_training"  // collects data to train models
+	AISearch    Category = "ai_search"    // indexes for an AI's answers
+	AIAssistant Category = "ai_assistant" // fetches when a user asks an AI
+	SEO         Category = "seo"          // backlink and site audit crawlers
+	Archive     Category = "archive"      // keeps copies of the web
+	Crawler     Category = "crawler"      // any other crawler
+	Ads         Category = "ads"          // checks pages that carry or receive ads
+	Preview     Category = "preview"      // shows a shared link
+	Feed        Category = "feed"         // reads feeds and podcasts
+	Monitor     Category = "monitor"      // watches uptime, speed or validity
+	Service     Category = "service"      // webhooks, certificates and the like
+	Tool        Category = "tool"         // a library or command
+	Browser     Category = "browser"      // a person's software: never bound
+)
+
+var categories = []Category{
+	Search, AITraining, AISearch, AIAssistant, SEO, Archive, Crawler,
+	Ads, Preview, Feed, Monitor, Service, Tool, Browser,
+}
+
+// ParseCategory returns the category of that name. Its error suggests the
+// nearest one.
+func ParseCategory(name string) (Category, error) {
+	if slices.Contains(categories, Category(name)) {
+		return Category(name), nil
+	}
+	nearest, _ := suggest.Nearest(name, categoryNames())
+	return "", fmt.Errorf("unknown category %q; did you mean %q?", name, nearest)
+}
+
+func categoryNames() []string {
+	names := make([]string, len(categories))
+	for i, c := range categories {
+		names[i] = string(c)
+	}
+	return names
+}
+
+// Crawls reports whether the wildcard group binds the category by default.
+func (c Category) Crawls() bool {
+	switch c {
+	case Search, AITraining, AISearch, AIAssistant, SEO, Archive, Crawler:
+		return true
+	}
+	return false
+}
+
+// A Bot is an entry of the catalogue. It must not be changed once it is in one.
+type Bot struct {
+	Name     string   `json:"name"`
+	Operator string   `json:"operator"` // empty if unknown
+	Category Category `json:"category"`
+	// Agents are the names that it sends in its User-Agent.
+	Agents []string `json:"agents"`
+	// Tokens are the robots.txt names that it obeys: the first that has a group.
+	Tokens []string `json:"tokens"`
+
+	// Control marks a token that states a preference and binds no request.
+	Control bool `json:"control,omitempty"`
+	// Many marks software that is run by many people, each with their own pace.
+	Many bool `json:"run_by_many,omitempty"`
+	// IgnoresDelay marks a crawler whose operator says it ignores Crawl-delay.
+	IgnoresDelay bool `json:"ignores_crawl_delay,omitempty"`
+	// InBrowser marks a bot that adds its name to a browser's User-Agent, with
+	// no contact address and no "compatible" to tell it from an app's name.
+	InBrowser bool `json:"in_browser,omitempty"`
+	// Everyday marks a name that is also a common word, and so counts only in a
+	// "compatible" comment.
+	Everyday bool `json:"everyday,omitempty"`
+}

@@ -1,0 +1,73 @@
+package bots
+
+// maxUserAgent is how much of a User-Agent is read.
+const maxUserAgent = 1 << 10
+
+// A Client is what a User-Agent says about its sender. The zero value is a
+// client that nothing can bind.
+type Client struct {
+	// Bot is the first catalogue bot that is not a tool. Failing that, and
+	// failing a declaration, it is the first tool.
+	Bot *Bot
+	// Declared is the name of a client outside the catalogue that calls itself
+	// a bot, crawler, spider or scraper.
+	Declared string
+	// Names are the names by which a robots.txt can address a client that is
+	// not in the catalogue, or is built on a tool. The unused ones are empty.
+	Names [3]string
+	// Browser reports a person's client that can show a page.
+	Browser bool
+}
+
+// IsPerson reports whether no robots.txt can bind the client.
+func (c *Client) IsPerson() bool { return c.Bot == nil && c.Names[0] == "" }
+
+// Identify reads a User-Agent, in one pass and without allocating. Any bytes
+// are safe. The result refers to userAgent's memory.
+//
+// Where a name stands matters as much as the name. In
+//
+//	Mozilla/5.0 (Linux; Android 9; Yeti Build/P) Chrome/90 (compatible; Yeti/1.1)
+//
+// the first Yeti is a phone's model, and the second is a crawler.
+func (c *Catalogue) Identify(userAgent string) Client {
+	userAgent = userAgent[:min(len(userAgent), maxUserAgent)]
+	hash := c.memo.hash(userAgent)
+	switch result := c.memo.load(hash); result {
+	case memoNothing:
+	case memoApp, memoBrowser:
+		return Client{Browser: result == memoBrowser}
+	default:
+		return Client{Bot: c.bots[result-memoFirstBot]}
+	}
+	client := c.read(userAgent)
+	switch {
+	case client.Names[0] != "":
+	case client.Bot != nil:
+		c.memo.store(hash, memoFirstBot+c.index[client.Bot])
+	case client.Browser:
+		c.memo.store(hash, memoBrowser)
+	default:
+		c.memo.store(hash, memoApp)
+	}
+	return client
+}
+
+// ForToken returns the client that obeys a robots.txt token: the catalogue's bot
+// of that name, or else a crawler with that one token.
+func (c *Catalogue) ForToken(token string) Client {
+	switch b := c.Lookup(token); {
+	case b == nil && !c.IsPersonWord(token):
+		return Client{Bot: &Bot{Name: token, Category: Crawler, Tokens: []string{token}}}
+	case b == nil || b.Control || b.Category == Browser:
+		return Client{}
+	default:
+		return Client{Bot: b}
+	}
+}
+
+func (c *Catalogue) read(userAgent string) Client {
+	s := scanner{words: c.words, ua: userAgent, first: true}
+	s.scan()
+	return s.client()
+}

@@ -1,0 +1,209 @@
+package source
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	formatVersion  = 1
+	renewAfter     = 24 * time.Hour
+	firstRetry     = 10 * time.Second
+	longestRetry   = time.Hour
+	storageTimeout = 10 * time.Second
+)
+
+// Storage is the part of Caddy's storage that a document needs.
+type Storage interface {
+	Load(ctx context.Context, key string) ([]byte, error)
+	Store(ctx context.Context, key string, value []byte) error
+}
+
+// An Env is what a fetch borrows from the running config. A document outlives
+// configs, so it keeps none of this.
+type Env struct {
+	Context context.Context // ends background work
+	Storage Storage
+	Log     *zap.Logger
+}
+
+// stored is a copy as it is kept in storage.
+type stored struct {
+	Version      int       `json:"version"`
+	URL          string    `json:"url"`
+	Fetched      time.Time `json:"fetched"`
+	ETag         string    `json:"etag,omitempty"`
+	LastModified string    `json:"last_modified,omitempty"`
+	Body         []byte    `json:"body"`
+}
+
+// A Copy is the last good content of a document.
+type Copy[T any] struct {
+	Value   T
+	Fetched time.Time // when the publisher last confirmed it
+}
+
+// A Document is the content of a URL, parsed. It is safe for concurrent use.
+type Document[T any] struct {
+	url   string
+	limit int
+	parse func(string) (T, error)
+
+	copy    atomic.Pointer[Copy[T]]
+	due     atomic.Pointer[time.Time] // of the next fetch; nil before the first
+	problem atomic.Pointer[error]
+	ready   chan struct{}
+	settle  func() // closes ready, once
+
+	fetching sync.Mutex
+	stored   stored
+	retry    time.Duration
+}
+
+// newDocument returns a document of at most limit bytes. It does no I/O. A body
+// that parse refuses counts as a failed fetch.
+func newDocument[T any](url string, limit int, parse func(string) (T, error)) *Document[T] {
+	d := &Document[T]{url: url, limit: limit, parse: parse, ready: make(chan struct{})}
+	d.settle = sync.OnceFunc(func() { close(d.ready) })
+	return d
+}
+
+// Copy returns the last good copy, or nil.
+func (d *Document[T]) Copy() *Copy[T] { return d.copy.Load() }
+
+// Ready is closed once there is a recent copy, or the first fetch has failed.
+func (d *Document[T]) Ready() <-chan struct{} { return d.ready }
+
+// Needed reports whether Renew was ever called.
+func (d *Document[T]) Needed() bool { return d.due.Load() != nil }
+
+// Renew starts a fetch in the background if one is due. The first call also
+// reads the stored copy.
+func (d *Document[T]) Renew(env Env, now time.Time) {
+	if due := d.due.Load(); due != nil && now.Before(*due) || !d.fetching.TryLock() {
+		return
+	}
+	first := d.due.Swap(new(now.Add(fetchTimeout))) == nil
+	go func() {
+		defer d.fetching.Unlock()
+		defer d.settle()
+		if first {
+			d.load(env)
+		}
+		d.fetch(env)
+	}()
+}
+
+func (d *Document[T]) key() string {
+	return fmt.Sprintf("robots/v%d/lists/%x.json", formatVersion, sha256.Sum256([]byte(d.url)))
+}
+
+func (d *Document[T]) load(env Env) {
+	ctx, cancel := context.WithTimeout(env.Context, storageTimeout)
+	defer cancel()
+	var s stored
+	data, err := env.Storage.Load(ctx, d.key())
+	if err == nil {
+		err = json.Unmarshal(data, &s)
+	}
+	if err == nil && s.Version != formatVersion {
+		err = fmt.Errorf("format version %d is not known", s.Version)
+	}
+	if err == nil {
+		err = d.accept(s)
+	}
+	if err == nil && time.Since(s.Fetched) < 2*renewAfter {
+		d.settle()
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		env.Log.Warn("the stored copy of a list cannot be read; fetching it anew", zap.String("url", Redact(d.url)), zap.Error(err))
+	}
+}
+
+func (d *Document[T]) accept(s stored) error {
+	value, err := d.parse(string(s.Body))
+	if err == nil {
+		d.stored = s
+		d.copy.Store(&Copy[T]{value, s.Fetched})
+	}
+	return err
+}
+
+func (d *Document[T]) fetch(env Env) {
+	s, err := fetch(env.Context, d.stored, d.url, d.limit)
+	if err == nil {
+		err = d.accept(s)
+	}
+	if err != nil {
+		if d.problem.Swap(&err) == nil && env.Context.Err() == nil {
+			env.Log.Warn("a list cannot be fetched; its last good copy, if any, stays in use", zap.String("url", Redact(d.url)), zap.Error(err))
+		}
+		d.retry = min(max(2*d.retry, firstRetry), longestRetry)
+		d.due.Store(new(time.Now().Add(d.retry)))
+		return
+	}
+	d.retry = 0
+	d.problem.Store(nil)
+	d.due.Store(new(time.Now().Add(renewAfter)))
+	d.settle()
+
+	ctx, cancel := context.WithTimeout(env.Context, storageTimeout)
+	defer cancel()
+	data, err := json.Marshal(s)
+	if err == nil {
+		err = env.Storage.Store(ctx, d.key(), data)
+	}
+	if err != nil {
+		env.Log.Warn("a list cannot be stored; a restart will have to fetch it", zap.String("url", Redact(d.url)), zap.Error(err))
+	}
+}
+
+// Health is the state of a document or a file.
+type Health struct {
+	Source  string    `json:"source"`
+	Up      bool      `json:"up"`
+	Updated time.Time `json:"updated,omitzero"`
+	Problem string    `json:"problem,omitempty"`
+}
+
+// Health reports whether there is a copy, and the last fetch worked.
+func (d *Document[T]) Health() Health { return health(Redact(d.url), d.Copy(), d.problem.Load()) }
+
+func health[T any](location string, c *Copy[T], problem *error) Health {
+	h := Health{Source: location}
+	if c != nil {
+		h.Up, h.Updated = true, c.Fetched
+	}
+	if problem != nil {
+		h.Up, h.Problem = false, (*problem).Error()
+	}
+	return h
+}
+
+// A Set holds documents by URL, so that a reload finds those of the config
+// before it. The zero value is empty, and it is safe for concurrent use.
+type Set[T any] struct {
+	mu        sync.Mutex
+	documents map[string]*Document[T]
+}
+
+// Document returns the document for url, which is created if there is none.
+func (s *Set[T]) Document(url string, limit int, parse func(string) (T, error)) *Document[T] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.documents == nil {
+		s.documents = make(map[string]*Document[T])
+	}
+	if s.documents[url] == nil {
+		s.documents[url] = newDocument(url, limit, parse)
+	}
+	return s.documents[url]
+}

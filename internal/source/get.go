@@ -1,0 +1,134 @@
+// Package source keeps the last good copy of what lives outside the config: a
+// local file, which is polled for edits, or a document at a URL, which is renewed
+// daily and kept in storage. A failure never replaces a good copy.
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+// UserAgent is what this module calls itself in its own requests.
+const UserAgent = "caddy-robots (+https://github.com/caddyrobots/caddy-robots)"
+
+const fetchTimeout = 30 * time.Second
+
+// IsURL reports whether a location is a URL, and not the path of a file.
+func IsURL(location string) bool {
+	scheme, _, ok := strings.Cut(strings.ToLower(location), "://")
+	return ok && (scheme == "http" || scheme == "https")
+}
+
+// CheckURL reports why a location that [IsURL] cannot be fetched.
+func CheckURL(location string) error {
+	if u, err := url.Parse(location); err != nil || u.Hostname() == "" {
+		return errors.New("the URL is not valid")
+	}
+	return nil
+}
+
+// Redact returns a URL without the parts that may hold a secret.
+func Redact(location string) string {
+	u, err := url.Parse(location)
+	if err != nil || !IsURL(location) {
+		return location
+	}
+	u.User, u.RawQuery = nil, ""
+	return u.String()
+}
+
+// ReadFile returns the content of a regular file of at most limit bytes.
+func ReadFile(path string, limit int) (string, error) {
+	// Opening a pipe would block.
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return "", err
+	case !info.Mode().IsRegular():
+		return "", fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > int64(limit):
+		return "", fmt.Errorf("%s: %w", path, TooLarge(info.Size(), limit))
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return ReadAll(f, limit)
+}
+
+// ReadAll returns all of r, if that is at most limit bytes.
+func ReadAll(r io.Reader, limit int) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if err == nil && len(data) > limit {
+		err = TooLarge(0, limit)
+	}
+	if err != nil {
+		return "", err
+	}
+	return string(data), nil
+}
+
+// TooLarge returns the error for input past a limit. Its size is 0 if unknown.
+func TooLarge(size int64, limit int) error {
+	if size == 0 {
+		return fmt.Errorf("too large: over the limit of %d MiB", limit>>20)
+	}
+	return fmt.Errorf("too large: %d bytes, and the limit is %d MiB", size, limit>>20)
+}
+
+// Get returns the body at a URL, following redirects.
+func Get(ctx context.Context, url string, limit int) (string, error) {
+	c, err := fetch(ctx, stored{}, url, limit)
+	return string(c.Body), err
+}
+
+// fetch returns the document at location, which is old if that is still current.
+func fetch(ctx context.Context, old stored, location string, limit int) (stored, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
+	if err != nil {
+		return stored{}, withoutURL(err)
+	}
+	req.Header.Set("User-Agent", UserAgent)
+	if old.ETag != "" {
+		req.Header.Set("If-None-Match", old.ETag)
+	}
+	if old.LastModified != "" {
+		req.Header.Set("If-Modified-Since", old.LastModified)
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return stored{}, withoutURL(err)
+	}
+	defer resp.Body.Close()
+	switch {
+	case resp.StatusCode == http.StatusNotModified && old.Body != nil:
+		old.Fetched = time.Now()
+		return old, nil
+	case resp.StatusCode != http.StatusOK:
+		return stored{}, fmt.Errorf("the server answered %d", resp.StatusCode)
+	case resp.ContentLength > int64(limit):
+		return stored{}, TooLarge(resp.ContentLength, limit)
+	}
+	body, err := ReadAll(resp.Body, limit)
+	return stored{
+		Version: formatVersion, URL: Redact(location), Fetched: time.Now(),
+		ETag: resp.Header.Get("ETag"), LastModified: resp.Header.Get("Last-Modified"), Body: []byte(body),
+	}, err
+}
+
+// withoutURL strips the URL, which may hold a token, from an error of net/http.
+func withoutURL(err error) error {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return urlErr.Err
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+)
+
+func parseText(text string) (string, error) {
+	if strings.HasPrefix(text, "<") {
+		return "", errors.New("a page")
+	}
+	return text, nil
+}
+
+// renew waits for whatever Renew starts.
+func renew(d *Document[string], env Env, after time.Duration) {
+	d.Renew(env, time.Now().Add(after))
+	d.fetching.Lock()
+	defer d.fetching.Unlock()
+}
+
+func TestDocument(t *testing.T) {
+	status, body := 200, "one"
+	var requests []string
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/old" {
+			http.Redirect(w, r, "/new", http.StatusMovedPermanently)
+			return
+		}
+		requests = append(requests, r.Header.Get("If-None-Match"))
+		w.Header().Set("ETag", `"e"`)
+		w.WriteHeader(status)
+		w.Write([]byte(body))
+	}))
+	defer server.Close()
+	core, logs := observer.New(zap.WarnLevel)
+	env := Env{t.Context(), new(testenv.Storage), zap.New(core)}
+	url := server.URL + "/old?token=hunter2"
+	d := newDocument(url, 10, parseText)
+
+	renew(d, env, 0)
+	renew(d, env, 23*time.Hour)
+	first := d.Copy()
+	assert.Equal(t, "one", first.Value)
+
+	status = 304
+	renew(d, env, 25*time.Hour)
+	assert.Equal(t, []string{"", `"e"`}, requests)
+	assert.True(t, d.Copy().Fetched.After(first.Fetched))
+
+	for _, reply := range []struct {
+		status int
+		body   string
+	}{{500, "two"}, {404, "two"}, {200, "<html>"}, {200, "eleven long"}} {
+		status, body = reply.status, reply.body
+		renew(d, env, 25*time.Hour)
+		assert.Equal(t, "one", d.Copy().Value)
+		assert.False(t, d.Health().Up)
+	}
+	assert.Equal(t, 1, logs.Len())
+	assert.Equal(t, server.URL+"/old", d.Health().Source)
+
+	restarted := newDocument(url, 10, parseText)
+	renew(restarted, env, 0)
+	assert.Equal(t, "one", restarted.Copy().Value)
+
+	status, body = 200, "ten long.."
+	renew(d, env, time.Hour)
+	assert.Equal(t, body, d.Copy().Value)
+	assert.True(t, d.Health().Up)
+}
+
+// What version 1 stored must open in every later release.
+func TestStoredVersion1(t *testing.T) {
+	const key = "robots/v1/lists/bb2a3162a537fcfc3a6dfe23c922262fcefe4cf0ff7c3e2c844ac4f23d2d7222.json"
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel() // so nothing is fetched
+	for stored, want := range map[string]bool{
+		`{"version":1,"url":"http://127.0.0.1/l","fetched":"2026-12-25T00:00:00Z","etag":"x","body":"b25l"}`: true,
+		`{"version":2,"body":"b25l"}`: false,
+		`{"version":1,"bo`:            false,
+	} {
+		d := newDocument("http://127.0.0.1/l", 10, parseText)
+		storage := new(testenv.Storage)
+		require.NoError(t, storage.Store(ctx, key, []byte(stored)))
+		renew(d, Env{ctx, storage, zap.NewNop()}, 0)
+		assert.Equal(t, want, d.Copy() != nil && d.Copy().Value == "one", stored)
+	}
+}
+
+func TestFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "f")
+	write := func(text string) { require.NoError(t, os.WriteFile(path, []byte(text), 0o600)) }
+	_, err := OpenFile(path, 1<<20, parseText)
+	require.ErrorIs(t, err, fs.ErrNotExist)
+	_, err = OpenFile(filepath.Dir(path), 1<<20, parseText)
+	require.ErrorContains(t, err, "not a regular file")
+
+	write("one")
+	f, err := OpenFile(path, 1<<20, parseText)
+	require.NoError(t, err)
+	core, logs := observer.New(zap.WarnLevel)
+	poll := func(n int) string {
+		for range n {
+			f.Poll(zap.New(core))
+		}
+		return f.Copy().Value
+	}
+	write("t")
+	assert.Equal(t, "one", poll(1), "a half-saved file")
+	write("two")
+	assert.Equal(t, "two", poll(2))
+
+	largest := strings.Repeat("x", 1<<20)
+	write(largest + "x")
+	assert.Equal(t, "two", poll(2))
+	assert.Contains(t, f.Health().Problem, "1048577 bytes")
+	write("<html>")
+	assert.Equal(t, "two", poll(5))
+	require.NoError(t, os.Remove(path))
+	assert.Equal(t, "two", poll(2))
+	assert.Equal(t, 1, logs.Len())
+
+	write(largest)
+	assert.Len(t, poll(4), 1<<20)
+	assert.True(t, f.Health().Up)
+}

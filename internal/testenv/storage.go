@@ -1,0 +1,35 @@
+package testenv
+
+import (
+	"context"
+	"io/fs"
+	"sync"
+)
+
+// Storage keeps values in memory, in place of Caddy's storage. The zero value
+// is empty.
+type Storage struct {
+	mu     sync.Mutex
+	values map[string][]byte
+}
+
+// Load returns the value at key.
+func (s *Storage) Load(_ context.Context, key string) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.values[key] == nil {
+		return nil, fs.ErrNotExist
+	}
+	return s.values[key], nil
+}
+
+// Store sets the value at key.
+func (s *Storage) Store(_ context.Context, key string, value []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.values == nil {
+		s.values = make(map[string][]byte)
+	}
+	s.values[key] = value
+	return nil
+}

@@ -1,0 +1,57 @@
+// Package testenv gives tests the real programs and sockets that they need, all
+// on loopback.
+package testenv
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Program returns the path of the first of the named programs that is
+// installed. Without any the test is skipped, or fails under CI=true.
+func Program(tb testing.TB, names ...string) string {
+	tb.Helper()
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	if os.Getenv("CI") == "true" {
+		tb.Fatalf("%s is not installed; .ci/run installs it", names[0])
+	}
+	tb.Skipf("%s is not installed; see docs/development.md", names[0])
+	return ""
+}
+
+// FreeAddress returns a loopback address that nothing listens on.
+func FreeAddress(tb testing.TB) string {
+	tb.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(tb, err)
+	defer l.Close()
+	return l.Addr().String()
+}
+
+// Start starts cmd, and waits until it listens on address. It returns a
+// function that kills it, which also runs when the test ends.
+func Start(tb testing.TB, cmd *exec.Cmd, address string) (kill func()) {
+	tb.Helper()
+	require.NoError(tb, cmd.Start())
+	kill = func() {
+		if cmd.ProcessState == nil {
+			_ = cmd.Process.Kill()
+			_ = cmd.Wait()
+		}
+	}
+	tb.Cleanup(kill)
+	require.Eventually(tb, func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	}, time.Minute, 10*time.Millisecond, "%s did not start", cmd.Path)
+	return kill
+}

@@ -1,0 +1,187 @@
+package redis
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/caddyrobots/caddy-robots/internal/storetest"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+	"github.com/caddyrobots/caddy-robots/ratelimit"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var (
+	key   = ratelimit.Key{Site: "a.test", Bot: "GPTBot"}
+	limit = ratelimit.Limit{Delay: time.Hour}
+)
+
+// open returns a store that is patient, so that a busy machine cannot fail a test.
+func open(t *testing.T, url string) *Store {
+	s, err := New(url, ratelimit.NewMemory(), zap.NewNop)
+	require.NoError(t, err)
+	s.timeout = 5 * time.Second
+	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	return s
+}
+
+func start(t *testing.T, server *testenv.Redis) (*Store, chan Ban) {
+	s, bans := open(t, "redis://"+server.Address), make(chan Ban, 10)
+	s.Start(func(b Ban) { bans <- b })
+	return s, bans
+}
+
+func connect(t *testing.T, server *testenv.Redis) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: server.Address})
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+// forgetful empties the mirror first, so that the script alone decides.
+type forgetful struct{ *Store }
+
+func (f forgetful) Take(key ratelimit.Key, limit ratelimit.Limit, now time.Time) time.Duration {
+	fresh := &Store{options: f.options, local: ratelimit.NewMemory(), timeout: f.timeout}
+	fresh.client.Store(f.client.Load())
+	return fresh.Take(key, limit, now)
+}
+
+func TestConformance(t *testing.T) {
+	server := testenv.StartRedis(t)
+	client := connect(t, server)
+	for name, wrap := range map[string]func(*Store) ratelimit.Store{
+		"store":  func(s *Store) ratelimit.Store { return s },
+		"script": func(s *Store) ratelimit.Store { return forgetful{s} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			storetest.Run(t, func(t *testing.T) (ratelimit.Store, func(time.Duration)) {
+				require.NoError(t, client.FlushAll(t.Context()).Err())
+				s, _ := start(t, server)
+				// The server's clock cannot be moved on, so the budgets are moved back.
+				return wrap(s), func(d time.Duration) {
+					for _, key := range client.Keys(t.Context(), keyPrefix+"pace:*").Val() {
+						require.NoError(t, client.DecrBy(t.Context(), key, d.Microseconds()).Err())
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestSharedBudget(t *testing.T) {
+	server := testenv.StartRedis(t)
+	client := connect(t, server)
+	a, _ := start(t, server)
+	b, _ := start(t, server)
+	assert.Zero(t, a.Take(key, limit, time.Now()))
+	assert.Positive(t, b.Take(key, limit, time.Now()))
+
+	const stored = "robots:v1:pace:a.test:GPTBot:false"
+	assert.InDelta(t, time.Hour, client.PTTL(t.Context(), stored).Val(), float64(time.Minute))
+
+	// Both know that the bot is waiting, and do not ask.
+	require.NoError(t, client.Del(t.Context(), stored).Err())
+	assert.Positive(t, a.Take(key, limit, time.Now()))
+	assert.Positive(t, b.Take(key, limit, time.Now()))
+	assert.Zero(t, client.Exists(t.Context(), stored).Val())
+}
+
+func TestOutage(t *testing.T) {
+	server := testenv.StartRedis(t, "--requirepass", "hunter2")
+	s := open(t, "redis://:hunter2@"+server.Address)
+	core, logs := observer.New(zap.InfoLevel)
+	s.log = func() *zap.Logger { return zap.New(core) }
+	s.Start(func(Ban) {})
+	require.Zero(t, s.Take(key, limit, time.Now()))
+	require.True(t, s.Health().Up)
+
+	server.Kill()
+	other := ratelimit.Key{Bot: "other"}
+	assert.Zero(t, s.Take(other, limit, time.Now()))
+	assert.Positive(t, s.Take(other, limit, time.Now()))
+	assert.Positive(t, s.Take(key, limit, time.Now()))
+	assert.False(t, s.Health().Up)
+
+	server.Restart(t)
+	require.Eventually(t, func() bool { return s.Health().Up }, time.Minute, 10*time.Millisecond)
+	warnings := logs.FilterLevelExact(zap.WarnLevel).All()
+	require.Len(t, warnings, 1)
+	assert.NotContains(t, warnings[0].ContextMap()["error"], "hunter2")
+}
+
+func TestTLS(t *testing.T) {
+	donor := httptest.NewTLSServer(nil) // for its certificate, which is for 127.0.0.1
+	donor.Close()
+	private, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "tls.pem")
+	require.NoError(t, os.WriteFile(file, append(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), 0o600))
+	address := testenv.FreeAddress(t)
+	_, port, _ := net.SplitHostPort(address)
+	server := testenv.StartRedis(t, "--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
+
+	s := open(t, "rediss://"+address)
+	s.options.TLSConfig.RootCAs = x509.NewCertPool()
+	s.options.TLSConfig.RootCAs.AddCert(donor.Certificate())
+	s.Start(func(Ban) {})
+	require.Zero(t, s.Take(key, limit, time.Now()))
+	assert.EqualValues(t, 1, connect(t, server).Exists(t.Context(), budgetKey(key)).Val())
+}
+
+func TestBadURLsHideThePassword(t *testing.T) {
+	for _, url := range []string{"", "hunter2", "http://:hunter2@h", "redis://:hunter2%@h", "redis://:1/hunter2@h", "redis://:1?hunter2=@h", "redis://:1#hunter2@h"} {
+		_, err := New(url, nil, nil)
+		require.Error(t, err, url)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestBansReachOthers(t *testing.T) {
+	server := testenv.StartRedis(t)
+	a, own := start(t, server)
+	_, early := start(t, server)
+	ban := Ban{Site: "a.test", Network: netip.MustParsePrefix("2001:db8::/64"), Until: time.Now().Add(time.Hour), Rule: "Disallow: /t", Line: 2}
+	lift := ban
+	lift.Lifted = true
+	expect := func(bans chan Ban) {
+		for _, want := range []Ban{ban, lift} {
+			select {
+			case got := <-bans:
+				assert.WithinDuration(t, want.Until, got.Until, time.Minute)
+				got.Until = want.Until
+				assert.Equal(t, want, got)
+			case <-time.After(time.Minute):
+				t.Fatal("no news")
+			}
+		}
+	}
+	a.Publish(ban)
+	a.Publish(lift)
+	expect(early)
+	_, late := start(t, server)
+	expect(late)
+	assert.Empty(t, own)
+
+	client := connect(t, server)
+	for _, key := range client.Keys(t.Context(), "*").Val() {
+		assert.True(t, strings.HasPrefix(key, "robots:v1:"), key)
+		assert.NotEqualValues(t, -1, client.PTTL(t.Context(), key).Val(), "%s never expires", key)
+	}
+}

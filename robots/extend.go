@@ -1,0 +1,120 @@
+package robots
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Block is a group to be written into a file.
+type Block struct {
+	Comment string // written above the group; one line, or empty
+	Agents  []string
+	Rules   []Rule
+	Delay   Delay
+}
+
+// Blocks returns the file's groups as they are written.
+func (f *File) Blocks() []Block {
+	blocks := make([]Block, len(f.sections))
+	for i, s := range f.sections {
+		blocks[i] = Block{Rules: slices.Clone(s.rules), Delay: s.delay}
+		for _, a := range s.agents {
+			if a.name != "" {
+				blocks[i].Agents = append(blocks[i].Agents, a.name)
+			}
+		}
+	}
+	return blocks
+}
+
+// Append returns the file's text followed by the blocks that have agents. No
+// group of the file is joined to a block, in our reading or in Google's.
+func (f *File) Append(blocks []Block) string {
+	var b strings.Builder
+	b.WriteString(f.text)
+	n := len(f.sections)
+	writeBlocks(&b, blocks, n > 0 && !f.sections[n-1].hasRule)
+	return b.String()
+}
+
+// DisallowEverywhere returns the file's text with the paths disallowed for
+// every agent, the wildcard included, and all other verdicts as they were.
+//
+// The rules go first in each group, because simple crawlers read one group and
+// stop at the first match. The exception is a group that Google joins to the
+// next: a rule would part them, so its agents get a second group at the end.
+func (f *File) DisallowEverywhere(paths []string) string {
+	var rest Block
+	for _, path := range paths {
+		rest.Rules = append(rest.Rules, Rule{Value: path})
+	}
+	var b strings.Builder
+	copied := 0
+	for i, s := range f.sections {
+		if f.joinsNext(i) {
+			for _, a := range s.agents {
+				if a.name != "" {
+					rest.Agents = append(rest.Agents, a.name)
+				}
+			}
+			continue
+		}
+		b.WriteString(f.text[copied:s.body])
+		copied = s.body
+		endLine(&b)
+		writeRules(&b, rest.Rules)
+	}
+	b.WriteString(f.text[copied:])
+	if f.wildcard == nil {
+		rest.Agents = append(rest.Agents, "*")
+	}
+	writeBlocks(&b, []Block{rest}, false)
+	return b.String()
+}
+
+// joinsNext reports whether Google, for whom only a rule ends a list of agents,
+// reads section i and the next as one group.
+func (f *File) joinsNext(i int) bool { return !f.sections[i].hasRule && i+1 < len(f.sections) }
+
+// writeBlocks writes the blocks that have agents. If open, the text so far ends
+// in a list of agents, which an empty rule closes without changing a verdict.
+func writeBlocks(b *strings.Builder, blocks []Block, open bool) {
+	for _, block := range blocks {
+		if len(block.Agents) == 0 {
+			continue
+		}
+		endLine(b)
+		if open {
+			b.WriteString("Disallow:\n")
+			open = false
+		}
+		if b.Len() > 0 {
+			b.WriteString("\n")
+		}
+		if block.Comment != "" {
+			b.WriteString("# " + block.Comment + "\n")
+		}
+		for _, name := range block.Agents {
+			b.WriteString("User-agent: " + name + "\n")
+		}
+		writeRules(b, block.Rules)
+		if len(block.Rules) == 0 {
+			b.WriteString("Disallow:\n")
+		}
+		if block.Delay.Line != 0 {
+			b.WriteString(block.Delay.String() + "\n")
+		}
+	}
+}
+
+func writeRules(b *strings.Builder, rules []Rule) {
+	for _, r := range rules {
+		b.WriteString(r.String() + "\n")
+	}
+}
+
+func endLine(b *strings.Builder) {
+	if s := b.String(); s != "" && s[len(s)-1] != '\n' && s[len(s)-1] != '\r' {
+		b.WriteString("\n")
+	}
+}

@@ -1,0 +1,223 @@
+package robots
+
+import (
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+)
+
+// MaxSize is the size of the largest robots.txt that callers should accept.
+const MaxSize = 4 << 20
+
+// A File is a parsed and compiled robots.txt. It is immutable, and so safe for
+// concurrent use.
+type File struct {
+	text     string
+	wasUTF16 bool
+	sections []section
+	rules    []Rule
+	nodes    []node
+	wildcard *Group
+	byName   map[string]*Group
+	byToken  map[string]*Group // only where a leading run adds to byName
+}
+
+// A Rule is an Allow or Disallow line with a value.
+type Rule struct {
+	Line  int
+	Allow bool
+	Value string // as written
+}
+
+// String returns the rule as a line of robots.txt.
+func (r Rule) String() string {
+	if r.Allow {
+		return "Allow: " + r.Value
+	}
+	return "Disallow: " + r.Value
+}
+
+// A Delay is a valid Crawl-delay line. The zero value stands for none.
+type Delay struct {
+	Line     int
+	Duration time.Duration
+	Value    string // as written
+}
+
+// String returns the delay as a line of robots.txt.
+func (d Delay) String() string { return "Crawl-delay: " + d.Value }
+
+// shorter returns the shorter of two delays, either of which may be none.
+func (d Delay) shorter(other Delay) Delay {
+	if d.Line == 0 || other.Line != 0 && other.Duration < d.Duration {
+		return other
+	}
+	return d
+}
+
+// A Group is all that a file says to one name: its groups, merged.
+type Group struct {
+	Name  string // as first written, or "*"
+	Line  int    // of the first User-agent line
+	Delay Delay
+
+	file  *File
+	roots []uint32 // a trie for each set of agents that includes the name
+}
+
+// A section is a group as it is written: User-agent lines and what follows.
+type section struct {
+	agents   []agent
+	rules    []Rule
+	first    int // index of rules[0] in File.rules
+	delay    Delay
+	body     int  // offset of the line after the last User-agent
+	hasRule  bool // an Allow or Disallow line, even an empty one
+	hasDelay bool // a Crawl-delay line, even an invalid one
+}
+
+type agent struct {
+	name string // "*" for the wildcard, empty if the line names nobody
+	line int
+}
+
+// Parse reads and compiles a robots.txt. Time and memory grow in proportion to
+// the size of data.
+func Parse(data string) *File {
+	f := new(File)
+	f.text, f.wasUTF16 = decode(data)
+	var s *section
+	for l := range lines(f.text) {
+		switch {
+		case l.key == keyAgent:
+			if s == nil || s.hasRule || s.hasDelay {
+				f.sections = append(f.sections, section{first: len(f.rules)})
+				s = &f.sections[len(f.sections)-1]
+			}
+			s.agents = append(s.agents, agent{agentName(l.value), l.number})
+			s.body = l.end
+		case s == nil:
+		case l.key == keyAllow || l.key == keyDisallow:
+			s.hasRule = true
+			if l.value != "" {
+				f.rules = append(f.rules, Rule{l.number, l.key == keyAllow, l.value})
+			}
+		case l.key == keyDelay:
+			s.hasDelay = true
+			if d, ok := parseDelay(l.value); ok {
+				s.delay = s.delay.shorter(Delay{l.number, d, l.value})
+			}
+		}
+	}
+	end := len(f.rules)
+	for i := range slices.Backward(f.sections) {
+		s := &f.sections[i]
+		s.rules, end = f.rules[s.first:end], s.first
+	}
+	f.compile()
+	return f
+}
+
+// agentName returns the name in the value of a User-agent line.
+func agentName(value string) string {
+	if rest, ok := strings.CutPrefix(value, "*"); ok && (rest == "" || trim(rest) != rest) {
+		return "*"
+	}
+	if i := strings.IndexAny(value, "/*("); i >= 0 {
+		value = trim(value[:i])
+	}
+	return value
+}
+
+// Token returns the part of an agent's name that Google reads: its leading
+// letters, hyphens and underscores.
+func Token(name string) string {
+	for i := range len(name) {
+		if c := name[i]; !isLetter(c) && c != '-' && c != '_' {
+			return name[:i]
+		}
+	}
+	return name
+}
+
+// Wildcard returns the group for "*", or nil.
+func (f *File) Wildcard() *Group { return f.wildcard }
+
+// Named returns the group that has exactly this name, in any letter case, or nil.
+func (f *File) Named(name string) *Group {
+	var buf [64]byte
+	return f.byName[string(appendLower(buf[:0], name))]
+}
+
+// ForToken returns the group for a crawler's product token, or nil. Unlike
+// Named it also accepts a name whose [Token] is token, so that "Foo Bar"
+// addresses Foo.
+func (f *File) ForToken(token string) *Group {
+	var buf [64]byte
+	lower := appendLower(buf[:0], token)
+	if g := f.byToken[string(lower)]; g != nil {
+		return g
+	}
+	return f.byName[string(lower)]
+}
+
+// ForTokens returns the group of the first token that has one, or nil.
+func (f *File) ForTokens(tokens []string) *Group {
+	for _, token := range tokens {
+		if g := f.ForToken(token); g != nil {
+			return g
+		}
+	}
+	return nil
+}
+
+// Text returns the file as it should be served: unchanged, unless it was UTF-16.
+func (f *File) Text() string { return f.text }
+
+// Counts returns the number of groups, as written, and of rules.
+func (f *File) Counts() (groups, rules int) { return len(f.sections), len(f.rules) }
+
+// IsPage reports whether the file is a web page that was sent in its place.
+func (f *File) IsPage() bool {
+	return len(f.sections) == 0 && strings.HasPrefix(strings.TrimLeft(f.text, "\ufeff \t\r\n"), "<")
+}
+
+// SameRules reports whether f and other have the same agents and rules in the
+// same order, whatever their comments and other lines.
+func (f *File) SameRules(other *File) bool {
+	return f == other || slices.EqualFunc(f.sections, other.sections, func(a, b section) bool {
+		return slices.EqualFunc(a.agents, b.agents, func(a, b agent) bool { return a.name == b.name }) &&
+			slices.EqualFunc(a.rules, b.rules, func(a, b Rule) bool { return a.Allow == b.Allow && a.Value == b.Value })
+	})
+}
+
+// Size estimates the bytes of memory that f holds.
+func (f *File) Size() int {
+	const perName = int(unsafe.Sizeof(Group{})+unsafe.Sizeof(agent{})) + 64 // a map slot and its key
+	return int(unsafe.Sizeof(*f)) + len(f.text) +
+		cap(f.sections)*int(unsafe.Sizeof(section{})) +
+		cap(f.rules)*int(unsafe.Sizeof(Rule{})) +
+		cap(f.nodes)*int(unsafe.Sizeof(node{})) +
+		(len(f.byName)+len(f.byToken))*perName
+}
+
+func isLetter(c byte) bool { return c|0x20-'a' < 26 }
+func isDigit(c byte) bool  { return c-'0' < 10 }
+
+// appendLower folds ASCII letters only: other bytes match as they are.
+func appendLower(dst []byte, s string) []byte {
+	for i := range len(s) {
+		c := s[i]
+		if c-'A' < 26 {
+			c |= 0x20
+		}
+		dst = append(dst, c)
+	}
+	return dst
+}
+
+func lower(s string) string {
+	var buf [64]byte
+	return string(appendLower(buf[:0], s))
+}

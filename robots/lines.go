@@ -1,0 +1,147 @@
+package robots
+
+import (
+	"encoding/binary"
+	"iter"
+	"strings"
+	"unicode/utf16"
+)
+
+// A key is what the word before a line's colon stands for.
+type key uint8
+
+const (
+	keyUnknown key = iota
+	keyAgent
+	keyAllow
+	keyDisallow
+	keyDelay
+	keySitemap
+)
+
+// spellings lists the prefixes that make a key, common mistakes included.
+var spellings = []struct {
+	prefix string
+	key    key
+}{
+	{"disallow", keyDisallow},
+	{"user-agent", keyAgent},
+	{"allow", keyAllow},
+	{"crawl-delay", keyDelay},
+	{"sitemap", keySitemap},
+	{"useragent", keyAgent},
+	{"user agent", keyAgent},
+	{"dissallow", keyDisallow},
+	{"dissalow", keyDisallow},
+	{"disalow", keyDisallow},
+	{"diasllow", keyDisallow},
+	{"disallaw", keyDisallow},
+	{"diallow", keyDisallow},
+	{"site-map", keySitemap},
+}
+
+// String returns the key's proper spelling.
+func (k key) String() string {
+	return [...]string{"", "User-agent", "Allow", "Disallow", "Crawl-delay", "Sitemap"}[k]
+}
+
+// A line is a line of the file that holds more than a comment.
+type line struct {
+	number    int
+	end       int    // offset of the next line
+	text      string // without its comment and outer space
+	name      string // the key as written
+	value     string
+	key       key
+	noColon   bool
+	commented bool // a comment follows with no space before it
+}
+
+// lines yields the lines of text. The parser and the linter both read a file
+// through it, so they cannot disagree.
+func lines(text string) iter.Seq[line] {
+	return func(yield func(line) bool) {
+		// Like Google, skip what is left of a damaged byte order mark too.
+		const bom = "\xef\xbb\xbf"
+		at := 0
+		for at < len(bom) && at < len(text) && text[at] == bom[at] {
+			at++
+		}
+		for number := 1; at < len(text); number++ {
+			start := at
+			for at < len(text) && text[at] != '\n' && text[at] != '\r' {
+				at++
+			}
+			content, _, hasComment := strings.Cut(text[start:at], "#")
+			if strings.HasPrefix(text[at:], "\r\n") {
+				at++
+			}
+			at = min(at+1, len(text))
+			l := line{number: number, end: at, text: trim(content)}
+			if l.text == "" {
+				continue
+			}
+			l.commented = hasComment && strings.HasSuffix(content, l.text)
+			l.split()
+			if !yield(l) {
+				return
+			}
+		}
+	}
+}
+
+// split finds the line's key and value.
+func (l *line) split() {
+	name, value, ok := strings.Cut(l.text, ":")
+	if !ok {
+		words := strings.Fields(l.text)
+		if len(words) != 2 {
+			return
+		}
+		name, value, l.noColon = words[0], words[1], true
+	}
+	l.name, l.value = trim(name), trim(value)
+	l.key = keyOf(l.name)
+}
+
+func keyOf(name string) key {
+	for _, s := range spellings {
+		if len(name) >= len(s.prefix) && strings.EqualFold(name[:len(s.prefix)], s.prefix) {
+			return s.key
+		}
+	}
+	return keyUnknown
+}
+
+// trim removes the characters around s that its author could not see.
+func trim(s string) string { return strings.TrimFunc(s, invisible) }
+
+func invisible(r rune) bool {
+	switch r {
+	case ' ', '\t', '\v', '\f', '\u00a0', '\u202f': // spaces
+		return true
+	case '\u061c', '\u200e', '\u200f', '\u202a', '\u202b', '\u202c', '\u202d', '\u202e',
+		'\u2066', '\u2067', '\u2068', '\u2069': // direction marks
+		return true
+	}
+	return false
+}
+
+// decode returns data as text, and whether it had to be converted from UTF-16.
+func decode(data string) (text string, wasUTF16 bool) {
+	var order binary.ByteOrder
+	switch {
+	case strings.HasPrefix(data, "\xff\xfe"):
+		order = binary.LittleEndian
+	case strings.HasPrefix(data, "\xfe\xff"):
+		order = binary.BigEndian
+	default:
+		return data, false
+	}
+	raw := []byte(data[2:])
+	units := make([]uint16, len(raw)/2)
+	for i := range units {
+		units[i] = order.Uint16(raw[2*i:])
+	}
+	return string(utf16.Decode(units)), true
+}

@@ -1,0 +1,157 @@
+package robots
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+func (l *linter) checkAgentLine(ln line) {
+	name := agentName(ln.value)
+	if name == "*" && ln.value == "*" {
+		return
+	}
+	if strings.Contains(lower(ln.value), "allow:") {
+		l.add(ln.number, Error, "joined-lines", "a rule stands on the User-agent line, so it is ignored", "give each rule a line of its own")
+		return
+	}
+	if name == "" {
+		l.add(ln.number, Warning, "binds-nobody", quote(ln.value)+" names no agent, so it binds nobody", `write a bot's name, or "*" alone`)
+		return
+	}
+	switch a := l.Agent(name); {
+	case a.Person:
+		l.add(ln.number, Warning, "browser-name", "people's browsers send "+quote(name)+", so it binds nobody",
+			"name the bot by its own product token, or remove the line")
+	case a.Control:
+		l.add(ln.number, Info, "control-token", quote(name)+" states a preference that no request carries, so it is served but cannot be enforced",
+			"keep it if you mean the preference")
+	case a.Near != "":
+		l.add(ln.number, Warning, "near-miss", fmt.Sprintf("no known bot is called %s, so this does not bind %s", quote(name), a.Near),
+			fmt.Sprintf("write %q if you mean it", a.Near))
+	}
+}
+
+// checkAgents looks at what section i means for its agents.
+func (l *linter) checkAgents(i int) {
+	s := &l.sections[i]
+	first := s.agents[0]
+	if l.joinsNext(i) {
+		l.add(first.line, Warning, "joined-group",
+			fmt.Sprintf("this group has only a Crawl-delay, so Google gives its agents the rules of the group at line %d too", l.sections[i+1].agents[0].line),
+			`add an empty "Disallow:" line to it`)
+	}
+	lostRules := false
+	for _, a := range s.agents {
+		g, known := l.Named(a.name), l.Agent(a.name)
+		if g == nil {
+			continue
+		}
+		if known.IgnoresDelay && s.delay.Duration > 0 {
+			l.add(s.delay.Line, Warning, "delay-ignored", quote(a.name)+" ignores Crawl-delay, and is not throttled unless the strict option is set",
+				"remove the delay, or set the rate in the search engine's own console")
+		}
+		if lostRules || g.Line != a.line || known.Person || known.Control || known.SkipsStar {
+			continue
+		}
+		if rule := l.lostRule(g); rule != nil {
+			lostRules = true
+			l.add(a.line, Warning, "loses-wildcard-rules",
+				fmt.Sprintf("a named group replaces the * group, so %s may fetch %s, which line %d disallows for others", quote(a.name), quote(rule.Value), rule.Line),
+				"repeat the * rules in this group")
+		}
+	}
+}
+
+// lostRule returns a Disallow of the wildcard group that g does not repeat.
+func (l *linter) lostRule(g *Group) *Rule {
+	// Naming a few bots in a closed site is meant to let them in.
+	if !l.wildcard.Match(NewTarget("/", nil)).Allowed() {
+		return nil
+	}
+	for _, rule := range l.wildcardSample {
+		example := NewTarget(strings.ReplaceAll(strings.TrimSuffix(rule.Value, "$"), "*", "x"), nil)
+		m := g.Match(example)
+		if !l.wildcard.Match(example).Allowed() && (m.Rule == nil || m.Rule.Allow && len(m.Rule.Value) <= 2) {
+			return rule
+		}
+	}
+	return nil
+}
+
+// sampleWildcard returns the wildcard group's first Disallow rules. A sample
+// keeps the comparison with every named group linear.
+func (f *File) sampleWildcard() []*Rule {
+	var sample []*Rule
+	for _, s := range f.sections {
+		if !slices.ContainsFunc(s.agents, func(a agent) bool { return a.name == "*" }) {
+			continue
+		}
+		for i := range s.rules {
+			if r := &s.rules[i]; !r.Allow && len(r.Value) < 256 && len(sample) < 50 {
+				sample = append(sample, r)
+			}
+		}
+	}
+	return sample
+}
+
+func (l *linter) checkDelay(ln line) {
+	d, ok := parseDelay(ln.value)
+	switch {
+	case !ok:
+		l.add(ln.number, Warning, "invalid-delay", quote(ln.value)+" is not a clear number of seconds, so nobody is throttled by it",
+			`write it like "Crawl-delay: 10" or "Crawl-delay: 0.5"`)
+	case d >= 250*time.Second && d%(50*time.Second) == 0 && d%(5*time.Minute) != 0:
+		l.add(ln.number, Warning, "delay-in-milliseconds", fmt.Sprintf("the delay is in seconds, so this is %s between requests", d),
+			fmt.Sprintf("write %g if you mean milliseconds", d.Seconds()/1000))
+	}
+}
+
+func (l *linter) groupOf(e Engine) *Group {
+	if g := l.ForTokens(e.Tokens); g != nil {
+		return g
+	}
+	return l.wildcard
+}
+
+// assets are where sites commonly keep what a page needs in order to render. A
+// one-letter rule that happens to cover one says nothing about this site.
+var assets = []string{
+	"/style.css", "/main.js", "/css/style.css", "/js/main.js", "/assets/style.css", "/static/style.css",
+	"/_next/static/main.js", "/wp-content/themes/site/style.css", "/wp-includes/js/main.js",
+}
+
+// checkEngines looks for what would cost a site its place in search results.
+func (l *linter) checkEngines() {
+	reported := make(map[int]bool)
+	once := func(line int, code, message, fix string) {
+		if !reported[line] {
+			reported[line] = true
+			l.add(line, Warning, code, message, fix)
+		}
+	}
+	for _, e := range l.Engines {
+		g := l.groupOf(e)
+		if g == nil {
+			continue
+		}
+		if m := g.Match(NewTarget("/", nil)); !m.Allowed() {
+			once(m.Rule.Line, "home-closed", "the home page is closed to "+e.Name+", so the site drops out of its search results",
+				"remove the rule, unless the site is meant to be unlisted")
+			continue
+		}
+		for _, asset := range assets {
+			if m := g.Match(NewTarget(asset, nil)); !m.Allowed() && len(m.Rule.Value) > len("/a") {
+				once(m.Rule.Line, "assets-closed",
+					fmt.Sprintf("%s closes styles or scripts to %s, which ranks pages as they render without them", quote(m.Rule.Value), e.Name),
+					"remove the rule, or allow the .css and .js files below it")
+			}
+		}
+		if d := g.Delay.Duration; d > 30*time.Second && !e.IgnoresDelay {
+			once(g.Delay.Line, "delay-too-long", fmt.Sprintf("this delay leaves %s %d pages a day", e.Name, 24*time.Hour/d),
+				"use 10 or less for search engines")
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/internal/cache"
+)
+
+const (
+	maxAnswers    = 100_000
+	maxLookups    = 64 // at one time
+	maxNames      = 4  // confirmed for one address
+	lookupTimeout = 5 * time.Second
+
+	confirmedTTL = 24 * time.Hour
+	refutedTTL   = time.Hour
+	failedTTL    = 10 * time.Second
+)
+
+// An answer is what reverse DNS says of an address.
+type answer struct {
+	name    string // in a crawler's domain, and confirmed; or empty
+	certain bool   // the lookup did not fail
+	expires time.Time
+}
+
+// A resolver is a DNS server to ask.
+type resolver struct {
+	server string // empty for the system's
+	*net.Resolver
+}
+
+func newResolver(server string) resolver {
+	if server == "" {
+		return resolver{Resolver: net.DefaultResolver}
+	}
+	return resolver{server, &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, server)
+	}}}
+}
+
+// confirm looks up the address's names, and then a crawler's name among them.
+// Whoever owns an address chooses its names, so only the second step proves
+// anything. Other names are never looked up.
+func (r resolver) confirm(ctx context.Context, addr netip.Addr) answer {
+	names, err := r.LookupAddr(ctx, addr.String())
+	a := answer{certain: answered(err)}
+	names = slices.DeleteFunc(names, func(name string) bool { return !inCrawlerDomain(canonical(name)) })
+	network := "ip6"
+	if addr.Is4() {
+		network = "ip4"
+	}
+	for _, name := range names[:min(len(names), maxNames)] {
+		addrs, err := r.LookupNetIP(ctx, network, canonical(name)+".")
+		if slices.ContainsFunc(addrs, func(found netip.Addr) bool { return found.Unmap() == addr }) {
+			return answer{name: canonical(name), certain: true}
+		}
+		a.certain = a.certain && answered(err)
+	}
+	return a
+}
+
+// answered reports whether a lookup got an answer, which may be "no such name".
+func answered(err error) bool {
+	dnsErr, ok := errors.AsType[*net.DNSError](err)
+	return err == nil || ok && dnsErr.IsNotFound
+}
+
+func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+
+// inDomain reports whether name is below domain, at a label boundary.
+func inDomain(name, domain string) bool {
+	host, ok := strings.CutSuffix(name, domain)
+	return ok && strings.HasSuffix(host, ".")
+}
+
+// A dnsCache holds answers, and merges and bounds the lookups for them.
+type dnsCache struct {
+	mu      sync.Mutex
+	server  string // that gave the answers
+	answers *cache.Cache[netip.Addr, answer]
+	pending map[netip.Addr]chan struct{}
+}
+
+func newDNSCache() *dnsCache {
+	return &dnsCache{answers: cache.New[netip.Addr, answer](maxAnswers, 0), pending: make(map[netip.Addr]chan struct{})}
+}
+
+// get returns what is known of addr. If a lookup is under way and worth waiting
+// for, it also returns a channel that closes at its end.
+func (c *dnsCache) get(ctx context.Context, r resolver, addr netip.Addr, now time.Time) (answer, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.server != r.server {
+		c.server, c.answers = r.server, cache.New[netip.Addr, answer](maxAnswers, 0)
+	}
+	a, _ := c.answers.Get(addr)
+	if now.Before(a.expires) {
+		return a, nil
+	}
+	done := c.pending[addr]
+	if done == nil && len(c.pending) < maxLookups {
+		done = make(chan struct{})
+		c.pending[addr] = done
+		go c.lookup(ctx, r, addr, now)
+	}
+	// A crawler stays verified while its answer is renewed.
+	if a.name != "" && now.Before(a.expires.Add(confirmedTTL)) {
+		return a, nil
+	}
+	return answer{}, done
+}
+
+func (c *dnsCache) lookup(ctx context.Context, r resolver, addr netip.Addr, now time.Time) {
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	a := r.confirm(ctx, addr)
+	ttl := failedTTL
+	if a.name != "" {
+		ttl = confirmedTTL
+	} else if a.certain {
+		ttl = refutedTTL
+	}
+	a.expires = now.Add(time.Since(start) + ttl)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.answers.Set(addr, a, 0)
+	close(c.pending[addr])
+	delete(c.pending, addr)
+}
