@@ -61,7 +61,7 @@ type Store struct {
 	// bot that is known to be waiting, and takes over when the server fails.
 	local   *ratelimit.Memory
 	timeout time.Duration
-	log func() *zap.Logger
+	log     func() *zap.Logger
 
 	client   atomic.Pointer[redis.Client] // nil until Start
 	down     atomic.Bool

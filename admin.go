@@ -1,0 +1,137 @@
+package caddyrobots
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+// maxListed bounds the sites and the bans in a reply.
+const maxListed = 1000
+
+func init() { caddy.RegisterModule(adminAPI{}) }
+
+// adminAPI serves /robots/ on the admin endpoint. It looks the app up for each
+// request, since the admin server of a rejected config stays in place.
+type adminAPI struct{}
+
+// CaddyModule returns the Caddy module information.
+func (adminAPI) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "admin.api.robots", New: func() caddy.Module { return new(adminAPI) }}
+}
+
+// Routes implements [caddy.AdminRouter].
+func (adminAPI) Routes() []caddy.AdminRoute {
+	return []caddy.AdminRoute{
+		adminRoute("/robots/status", (*App).serveStatus, http.MethodGet),
+		adminRoute("/robots/check", (*App).serveCheck, http.MethodPost),
+		adminRoute("/robots/bans", (*App).serveBans, http.MethodGet, http.MethodDelete),
+	}
+}
+
+// adminRoute serves a function's result as JSON. Its error is the caller's fault.
+func adminRoute[T any](pattern string, serve func(*App, *http.Request) (T, error), methods ...string) caddy.AdminRoute {
+	return caddy.AdminRoute{Pattern: pattern, Handler: caddy.AdminHandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
+		if !slices.Contains(methods, r.Method) {
+			w.Header().Set("Allow", strings.Join(methods, ", "))
+			return caddy.APIError{HTTPStatus: http.StatusMethodNotAllowed, Err: errors.New("method not allowed")}
+		}
+		app := activeApp()
+		if app == nil {
+			return caddy.APIError{HTTPStatus: http.StatusNotFound, Err: errors.New("the running config has no robots directive")}
+		}
+		reply, err := serve(app, r)
+		if err != nil {
+			return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: err}
+		}
+		w.Header().Set("Content-Type", "application/json")
+		return json.NewEncoder(w).Encode(reply)
+	})}
+}
+
+func (a *App) serveStatus(*http.Request) (api.Status, error) {
+	status := a.status()
+	status.Sites = status.Sites[:min(len(status.Sites), maxListed)]
+	return status, nil
+}
+
+func (a *App) status() api.Status {
+	s := api.Status{
+		Since: a.state.since, Bots: api.CountBots(&a.state.tally), Bans: len(a.bans()),
+		Sites: []enforce.SiteStatus{}, Lists: append([]source.Health{}, a.verifier.Health()...),
+	}
+	for _, h := range a.handlers {
+		s.Lists = append(s.Lists, h.additions.Health()...)
+		if h.static != nil {
+			s.Sites = append(s.Sites, h.static.Status())
+		}
+	}
+	if slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.static == nil }) {
+		own := a.state.hosts.Status()
+		slices.SortFunc(own, func(a, b enforce.SiteStatus) int { return cmp.Compare(a.Site, b.Site) })
+		s.Sites = append(s.Sites, own...)
+	}
+	slices.SortFunc(s.Lists, func(a, b source.Health) int { return cmp.Compare(a.Source, b.Source) })
+	s.Lists = slices.CompactFunc(s.Lists, func(a, b source.Health) bool { return a.Source == b.Source })
+	if a.redis != nil {
+		s.Redis = new(a.redis.Health())
+	}
+	return s
+}
+
+// bans returns the bans in force, without making a table for a config that has
+// no use for one.
+func (a *App) bans() []enforce.Ban {
+	if a.redis == nil && !slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.policy.Traps != nil }) {
+		return []enforce.Ban{}
+	}
+	return a.state.bans().All(time.Now())
+}
+
+// serveBans lists or lifts the bans that the query's ip and site select.
+func (a *App) serveBans(r *http.Request) (api.Bans, error) {
+	query := r.URL.Query()
+	if r.Method == http.MethodDelete && query.Get("ip") == "" && query.Get("site") == "" && query.Get("all") != "true" {
+		return api.Bans{}, errors.New("say which bans to lift: ?ip=ADDRESS, ?site=HOST or ?all=true")
+	}
+	network, err := parseNetwork(query.Get("ip"))
+	if err != nil {
+		return api.Bans{}, err
+	}
+	site := enforce.Site(query.Get("site"))
+	bans := slices.DeleteFunc(a.bans(), func(b enforce.Ban) bool {
+		return site != "" && b.Site != site || network.IsValid() && !b.Network.Overlaps(network)
+	})
+	if r.Method == http.MethodDelete {
+		for _, ban := range bans {
+			a.liftBan(ban)
+		}
+	}
+	return api.Bans{Total: len(bans), Bans: bans[:min(len(bans), maxListed)]}, nil
+}
+
+// parseNetwork reads an address, a CIDR prefix or nothing.
+func parseNetwork(s string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(s); err == nil || s == "" {
+		return enforce.Network(addr.Unmap()), nil
+	}
+	network, err := netip.ParsePrefix(s)
+	if err != nil {
+		return network, fmt.Errorf("%q is not an address or a CIDR prefix", s)
+	}
+	return network, nil
+}
+
+var _ caddy.AdminRouter = adminAPI{}

@@ -1,0 +1,77 @@
+package caddyrobots
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// serveCheck decides on a request that nobody made.
+func (a *App) serveCheck(r *http.Request) (api.Result, error) {
+	var check api.Check
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, 1<<20))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&check); err != nil {
+		return api.Result{}, fmt.Errorf("the body must be JSON with url, and user_agent or agent: %w", err)
+	}
+	var addr netip.Addr
+	if err := addr.UnmarshalText([]byte(check.IP)); err != nil {
+		return api.Result{}, fmt.Errorf("ip: %w", err)
+	}
+	h, probe, err := a.route(r.Context(), check, addr)
+	if err != nil {
+		return api.Result{}, err
+	}
+	request := h.request(probe, check.Client(a.catalogue))
+	request.Peer, request.DryRun = verify.Peer{Addr: addr.Unmap()}, true
+	return api.NewResult(check.URL, h.policy.Decide(request, time.Now())), nil
+}
+
+// route returns the handler that a check's URL would reach, and the request as
+// it would get it. A server on the URL's port comes first; behind a load
+// balancer there may be none.
+func (a *App) route(ctx context.Context, check api.Check, addr netip.Addr) (*Handler, *http.Request, error) {
+	r, err := http.NewRequestWithContext(ctx, check.Method, check.URL, http.NoBody)
+	if err != nil || !source.IsURL(check.URL) || r.Host == "" {
+		return nil, nil, fmt.Errorf("%q is not a URL like https://example.com/page", check.URL)
+	}
+	r.Header.Set("User-Agent", cmp.Or(check.UserAgent, check.Agent))
+	r.RemoteAddr = netip.AddrPortFrom(cmp.Or(addr, netip.IPv4Unspecified()), 0).String()
+	wanted := cmp.Or(r.URL.Port(), map[string]string{"http": "80", "https": "443"}[r.URL.Scheme])
+	for _, anyPort := range []bool{false, true} {
+		for _, server := range a.servers() {
+			for _, listen := range server.Listen {
+				address, err := caddy.ParseNetworkAddress(listen)
+				if err != nil || !anyPort && strconv.Itoa(int(address.StartPort)) != wanted {
+					continue
+				}
+				probe := r.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, &net.TCPAddr{Port: int(address.StartPort)}))
+				if len(server.TLSConnPolicies) > 0 {
+					probe.TLS = &tls.ConnectionState{HandshakeComplete: true, ServerName: r.URL.Hostname()}
+				}
+				probe = caddyhttp.PrepareRequest(probe, caddy.NewReplacer(), &recorder{header: make(http.Header)}, server)
+				if h, _ := findHandler(server.Routes, probe); h != nil {
+					return h, probe, nil
+				}
+			}
+		}
+		if r.URL.Port() != "" {
+			break
+		}
+	}
+	return nil, nil, fmt.Errorf("no robots directive handles %s", check.URL)
+}

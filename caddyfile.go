@@ -1,0 +1,249 @@
+package caddyrobots
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
+)
+
+func init() {
+	// RegisterHandlerDirective would take "robots /etc/robots.txt" for a path
+	// matcher, and silently guard that one URL.
+	httpcaddyfile.RegisterDirective(appName, parseDirective)
+	httpcaddyfile.RegisterDirectiveOrder(appName, httpcaddyfile.Before, "redir")
+	httpcaddyfile.RegisterGlobalOption(appName, parseGlobalOption)
+}
+
+func parseDirective(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+	// The global block may add bots, whose names the directive may then use.
+	app := new(App)
+	if global, ok := helper.Option(appName).(httpcaddyfile.App); ok {
+		if err := json.Unmarshal(global.Value, app); err != nil {
+			return nil, err
+		}
+	}
+	h := new(Handler)
+	if err := errors.Join(app.loadCatalogue(), h.unmarshal(helper.Dispenser, app)); err != nil {
+		return nil, err
+	}
+	return helper.NewRoute(nil, h), nil
+}
+
+// UnmarshalCaddyfile sets up the handler from Caddyfile tokens. Syntax:
+//
+//	robots {
+//		file <path>  |  text <robots.txt>
+//		refresh <duration>
+//		disallow <category|bot>...
+//		include <path|url>
+//		mode enforce|report
+//		wildcard_binds <category>...
+//		exempt_bots <category|bot>...
+//		exempt { <matchers> }
+//		crawl_delay {
+//			burst <n>
+//			default <duration>
+//			max <duration>
+//			mode enforce|report
+//		}
+//		strict
+//		grace <duration>
+//		impostors block
+//		unmask <category|bot>...
+//		trap <path>...
+//		ban_for <duration>
+//		contact <text>
+//		handle_errors
+//	}
+func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error { return h.unmarshal(d, nil) }
+
+func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App) error {
+	d.Next()
+	if d.NextArg() {
+		if strings.HasPrefix(d.Val(), "@") || d.Val() == "*" {
+			return d.Err("robots takes no matcher; to leave requests alone, put exempt { … } in its block")
+		}
+		return d.Errf("robots takes no argument; to serve a file, put \"file %s\" in its block", d.Val())
+	}
+	check := func() error { return h.check(app) }
+	return parseBlock(d, check, options{
+		"file":           one(&h.File),
+		"text":           {parse: h.parseText},
+		"refresh":        positive(&h.Refresh),
+		"disallow":       many(&h.Disallow),
+		"include":        many(&h.Include),
+		"mode":           one(&h.Mode),
+		"wildcard_binds": many(&h.WildcardBinds),
+		"exempt_bots":    many(&h.ExemptBots),
+		"exempt":         {parse: h.parseExempt, repeats: true},
+		"crawl_delay":    {parse: func(d *caddyfile.Dispenser) error { return h.parseCrawlDelay(d, check) }},
+		"strict":         toggle(&h.Strict),
+		"grace":          {parse: h.parseGrace},
+		"impostors":      one(&h.Impostors),
+		"unmask":         many(&h.Unmask),
+		"trap":           many(&h.Traps),
+		"ban_for":        positive(&h.BanFor),
+		"contact":        {parse: h.parseContact},
+		"handle_errors":  toggle(&h.HandleErrors),
+	})
+}
+
+func (h *Handler) parseText(d *caddyfile.Dispenser) error {
+	h.Text = new(string)
+	if !d.AllArgs(h.Text) {
+		return d.Err("text takes one argument: write the robots.txt as a heredoc, or in quotes")
+	}
+	return nil
+}
+
+func (h *Handler) parseContact(d *caddyfile.Dispenser) error {
+	if h.Contact = strings.Join(d.RemainingArgs(), " "); h.Contact == "" {
+		return d.Err("contact needs a text")
+	}
+	return nil
+}
+
+func (h *Handler) parseGrace(d *caddyfile.Dispenser) (err error) {
+	h.Grace = new(caddy.Duration)
+	*h.Grace, err = parseDuration(d)
+	return err
+}
+
+func (h *Handler) parseExempt(d *caddyfile.Dispenser) error {
+	token := d.Token()
+	matchers, err := caddyhttp.ParseCaddyfileNestedMatcherSet(d)
+	if err == nil && len(matchers) == 0 {
+		err = errors.New("exempt needs a matcher; without one it would exempt everyone")
+	}
+	if err != nil {
+		return errorAt(token, err)
+	}
+	h.ExemptRaw = append(h.ExemptRaw, matchers)
+	return nil
+}
+
+func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser, check func() error) error {
+	if d.NextArg() {
+		return d.Errf("crawl_delay takes a block; for a delay that robots.txt does not give, put \"default %s\" in it", d.Val())
+	}
+	delay := new(CrawlDelay)
+	h.CrawlDelay = delay
+	return parseBlock(d, check, options{
+		"burst": {parse: func(d *caddyfile.Dispenser) (err error) {
+			var n string
+			ok := d.AllArgs(&n)
+			if delay.Burst, err = strconv.Atoi(n); !ok || err != nil || delay.Burst < 1 {
+				return d.Err("burst takes a whole number of at least 1")
+			}
+			return nil
+		}},
+		"default": positive(&delay.Default),
+		"max":     positive(&delay.Max),
+		"mode":    one(&delay.Mode),
+	})
+}
+
+func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
+	if existing != nil {
+		d.Next()
+		return nil, d.Err("the global robots block is given twice; merge the two")
+	}
+	app := new(App)
+	if err := app.UnmarshalCaddyfile(d); err != nil {
+		return nil, err
+	}
+	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(app, nil)}, nil
+}
+
+// UnmarshalCaddyfile sets up the app from the global option. Syntax:
+//
+//	robots {
+//		redis <url>
+//		verify off
+//		verify {
+//			ranges <bot> <url|file|cidr>...
+//			resolver <host:port>
+//		}
+//		bot <name> <category> [<token>...]
+//	}
+func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	if d.NextArg() {
+		return d.Err("the global robots option takes a block, and no argument")
+	}
+	a.catalogue = bots.Default()
+	rangesAt := make(map[string]caddyfile.Token)
+	err := parseBlock(d, a.checkRedis, options{
+		"redis":  one(&a.Redis),
+		"verify": {parse: func(d *caddyfile.Dispenser) error { return a.parseVerify(d, rangesAt) }},
+		"bot":    {parse: a.parseBot, repeats: true},
+	})
+	// Ranges may be for a bot that a later line adds.
+	for _, name := range slices.Sorted(maps.Keys(rangesAt)) {
+		if err == nil {
+			err = errorAt(rangesAt[name], a.checkRanges(name, a.Verify.Ranges[name]))
+		}
+	}
+	return err
+}
+
+// checkRedis checks a URL that does not depend on the environment.
+func (a *App) checkRedis() error {
+	if a.Redis == "" || strings.Contains(a.Redis, "{") {
+		return nil
+	}
+	if _, err := redis.New(a.Redis, nil, nil); err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	return nil
+}
+
+func (a *App) parseBot(d *caddyfile.Dispenser) error {
+	args := d.RemainingArgs()
+	if len(args) < 2 {
+		return d.Err("bot takes a name, a category, and perhaps tokens")
+	}
+	b := Bot{Name: args[0], Category: args[1], Tokens: args[2:]}
+	a.Bots = append(a.Bots, b)
+	return errorAt(d.Token(), a.addBot(b))
+}
+
+func (a *App) parseVerify(d *caddyfile.Dispenser, rangesAt map[string]caddyfile.Token) error {
+	a.Verify = &Verify{Ranges: make(map[string][]string)}
+	if args := d.RemainingArgs(); len(args) > 0 {
+		if a.Verify.Off = slices.Equal(args, []string{"off"}); !a.Verify.Off {
+			return d.Err(`verify takes "off", or a block`)
+		}
+		return nil
+	}
+	return parseBlock(d, func() error { return checkResolver(a.Verify.Resolver) }, options{
+		"resolver": one(&a.Verify.Resolver),
+		"ranges": {repeats: true, parse: func(d *caddyfile.Dispenser) error {
+			args := d.RemainingArgs()
+			if len(args) < 2 {
+				return d.Err("ranges takes a bot, and its URLs, files or CIDR prefixes")
+			}
+			a.Verify.Ranges[args[0]], rangesAt[args[0]] = append(a.Verify.Ranges[args[0]], args[1:]...), d.Token()
+			return nil
+		}},
+	})
+}
+
+// Interface guards.
+var (
+	_ caddyfile.Unmarshaler = (*Handler)(nil)
+	_ caddyfile.Unmarshaler = (*App)(nil)
+)

@@ -1,0 +1,160 @@
+// Package caddyrobots is a Caddy module that serves a site's robots.txt and makes
+// it binding: a known bot that requests a disallowed path gets 403, and one that
+// outruns Crawl-delay gets 429. People notice nothing.
+//
+// This package only adapts Caddy to package enforce, which decides.
+package caddyrobots
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/enforce"
+	_ "github.com/caddyrobots/caddy-robots/internal/cli" // the "caddy robots" commands
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+func init() { caddy.RegisterModule(Handler{}) }
+
+// Handler serves a site's robots.txt and enforces it on known bots. With neither
+// File nor Text, it enforces whatever the site itself answers at /robots.txt.
+//
+// For a bot's request it sets the placeholders `{http.robots.bot}`, `category`,
+// `identity`, `verdict`, `reason`, `rule`, `line` and `enforced`, and adds them
+// to the access log. For a person's they are empty.
+type Handler struct {
+	// The path of the robots.txt to serve and enforce. An edit applies within two
+	// seconds. It must exist at load; later its last good copy stays in force.
+	File string `json:"file,omitempty"`
+
+	// The robots.txt to serve and enforce, in place of a file.
+	Text *string `json:"text,omitempty"`
+
+	// How often the site's own robots.txt is fetched, at most. Default: 1m.
+	Refresh caddy.Duration `json:"refresh,omitempty"`
+
+	// Categories or bots to write "Disallow: /" for. A bot that the owner's file
+	// names keeps the owner's rules.
+	Disallow []string `json:"disallow,omitempty"`
+
+	// Paths or URLs of lists in robots.txt form to append. A URL is renewed daily.
+	Include []string `json:"include,omitempty"`
+
+	// "enforce", the default, or "report": decide, log and count, but refuse nothing.
+	Mode string `json:"mode,omitempty"`
+
+	// Categories that the `*` group should bind too, on GET and HEAD. By default
+	// it binds only crawlers, so that feeds, previews and tools keep working.
+	WildcardBinds []string `json:"wildcard_binds,omitempty"`
+
+	// Categories or bots that are never refused. The claim is not verified.
+	ExemptBots []string `json:"exempt_bots,omitempty"`
+
+	// Requests that match any of these sets are never refused.
+	ExemptRaw caddyhttp.RawMatcherSets `json:"exempt,omitempty" caddy:"namespace=http.matchers"`
+
+	// How Crawl-delay is enforced.
+	CrawlDelay *CrawlDelay `json:"crawl_delay,omitempty"`
+
+	// Give search engines no leeway. A mistake in robots.txt, or a Crawl-delay,
+	// can then cost the site its ranking.
+	Strict bool `json:"strict,omitempty"`
+
+	// How long after a change a verified search engine is refused only what the
+	// earlier rules disallowed too, and a new trap bans no named bot. Default: 24h.
+	Grace *caddy.Duration `json:"grace,omitempty"`
+
+	// "block" refuses a client that is shown not to be the bot it claims to be.
+	// By default it gets that bot's rules.
+	Impostors string `json:"impostors,omitempty"`
+
+	// Categories or bots whose published addresses identify them, whatever
+	// User-Agent they send.
+	Unmask []string `json:"unmask,omitempty"`
+
+	// Path prefixes that the served file disallows for all, and that get whoever
+	// requests them banned.
+	Traps []string `json:"trap,omitempty"`
+
+	// How long a trap's ban lasts. Default: 1h.
+	BanFor caddy.Duration `json:"ban_for,omitempty"`
+
+	// Text that refusals show, such as an e-mail address.
+	Contact string `json:"contact,omitempty"`
+
+	// Return a bot's refusal as an error, for the site's `handle_errors` routes.
+	HandleErrors bool `json:"handle_errors,omitempty"`
+
+	app       *App
+	server    *caddyhttp.Server
+	policy    *enforce.Policy
+	additions *enforce.Additions
+	static    *enforce.Static // nil for the site's own file
+}
+
+// CrawlDelay configures the pacing of bots.
+type CrawlDelay struct {
+	// How many requests a bot may make at once. Default: 1.
+	Burst int `json:"burst,omitempty"`
+
+	// The delay for a bound bot whose group has none. Default: none.
+	Default caddy.Duration `json:"default,omitempty"`
+
+	// The longest delay that is enforced. Default: 24h.
+	Max caddy.Duration `json:"max,omitempty"`
+
+	// "enforce", the default, or "report": throttle nothing, but still block.
+	Mode string `json:"mode,omitempty"`
+}
+
+// CaddyModule returns the Caddy module information.
+func (Handler) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.robots", New: func() caddy.Module { return new(Handler) }}
+}
+
+// decidedVar marks a request that a handler has seen, so that a second passes it.
+const decidedVar = "robots.decided"
+
+// ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
+	if vars[decidedVar] == nil {
+		vars[decidedVar] = true
+		userAgent := userAgent(r)
+		client := h.app.catalogue.Identify(userAgent)
+		if h.policy.Traps != nil && isLift(r) {
+			h.liftBan(w, r)
+			return nil
+		}
+		if h.policy.Ignores(&client) || isInternal(r, userAgent) {
+			publish(r, nil)
+		} else if d := h.decide(r, client); d != nil && d.Refuses() {
+			return h.refuse(w, r, d)
+		}
+	}
+	if (h.static != nil || !h.additions.Empty()) && robots.IsRobotsTxt(originalTarget(r)) && h.serveRobotsTxt(w, r) {
+		return nil
+	}
+	return next.ServeHTTP(w, r)
+}
+
+// decide makes, counts and publishes a decision. It returns nil for a person.
+func (h *Handler) decide(r *http.Request, client bots.Client) *enforce.Decision {
+	var d *enforce.Decision
+	if decision := h.policy.Decide(h.request(r, client), time.Now()); decision.Verdict != "" {
+		d = new(decision)
+		h.app.state.tally.Add(d)
+	}
+	publish(r, d)
+	return d
+}
+
+// Interface guards.
+var (
+	_ caddy.Provisioner           = (*Handler)(nil)
+	_ caddyhttp.MiddlewareHandler = (*Handler)(nil)
+)

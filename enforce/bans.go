@@ -1,0 +1,137 @@
+package enforce
+
+import (
+	"cmp"
+	"hash/maphash"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/internal/cache"
+)
+
+const (
+	maxBans      = 100_000
+	maxBansBytes = 16 << 20 // of the text in them, which a client's Host is part of
+)
+
+// A Ban keeps an address from a site, or if Lifted, ends that.
+type Ban struct {
+	Site    string       `json:"site"`
+	Network netip.Prefix `json:"network"`
+	Until   time.Time    `json:"until"`
+	Rule    string       `json:"rule"` // that disallows the trap
+	Line    int          `json:"line"`
+	Lifted  bool         `json:"-"`
+}
+
+type banKey struct {
+	site    string
+	network netip.Prefix
+}
+
+func (b *Ban) key() banKey { return banKey{b.Site, b.Network} }
+
+// Bans are the bans in force. It is safe for concurrent use.
+//
+// People's requests read it, so a lookup takes no lock: the table has a fixed
+// number of buckets, and a writer replaces a bucket whole.
+type Bans struct {
+	seed  maphash.Seed
+	table *banTable
+
+	mu   sync.Mutex
+	used *cache.Cache[banKey, *Ban] // the same bans, for choosing which to forget
+}
+
+// With five buckets a ban, most lookups end at an empty one. Memory that was
+// never written costs nothing.
+type banTable [1 << 19]atomic.Pointer[[]*Ban]
+
+// NewBans returns an empty set.
+func NewBans() *Bans {
+	b := &Bans{seed: maphash.MakeSeed(), table: new(banTable), used: cache.New[banKey, *Ban](maxBans, maxBansBytes)}
+	b.used.OnEvict = func(key banKey, _ *Ban) { b.put(key, nil) }
+	return b
+}
+
+func (b *Bans) bucket(key banKey) *atomic.Pointer[[]*Ban] {
+	address := key.network.Addr().As16()
+	return &b.table[(maphash.String(b.seed, key.site)^maphash.Bytes(b.seed, address[:]))%uint64(len(b.table))]
+}
+
+// Find returns the ban on an address, or nil. The caller must not change it.
+func (b *Bans) Find(site string, addr netip.Addr, now time.Time) *Ban {
+	key := banKey{site, Network(addr)}
+	if bucket := b.bucket(key).Load(); bucket != nil {
+		for _, ban := range *bucket {
+			if ban.key() == key && now.Before(ban.Until) {
+				return ban
+			}
+		}
+	}
+	return nil
+}
+
+// Apply adds or lifts a ban, and reports whether the address was free and is now
+// banned, or the reverse.
+func (b *Bans) Apply(ban Ban, now time.Time) (changed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	old, _ := b.used.Peek(ban.key())
+	wasBanned := old != nil && now.Before(old.Until)
+	if ban.Lifted {
+		b.used.Delete(ban.key())
+		b.put(ban.key(), nil)
+		return wasBanned
+	}
+	if !now.Before(ban.Until) || wasBanned && !ban.Until.After(old.Until) {
+		return false
+	}
+	b.put(ban.key(), &ban)
+	b.used.Set(ban.key(), &ban, len(ban.Site)+len(ban.Rule))
+	return !wasBanned
+}
+
+// put replaces the table's ban for key, which may be by nil. b.mu must be held.
+func (b *Bans) put(key banKey, ban *Ban) {
+	bucket := b.bucket(key)
+	var bans []*Ban
+	if old := bucket.Load(); old != nil {
+		bans = slices.DeleteFunc(slices.Clone(*old), func(b *Ban) bool { return b.key() == key })
+	}
+	if ban != nil {
+		bans = append(bans, ban)
+	}
+	if len(bans) == 0 {
+		bucket.Store(nil)
+	} else {
+		bucket.Store(&bans)
+	}
+}
+
+// touch notes that a ban is of use, so that it is among the last to be forgotten.
+func (b *Bans) touch(ban *Ban) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used.Get(ban.key())
+}
+
+// All returns the bans in force, the latest first, and forgets expired ones.
+func (b *Bans) All(now time.Time) []Ban {
+	bans := []Ban{}
+	b.mu.Lock()
+	for key, ban := range b.used.All() {
+		if now.Before(ban.Until) {
+			bans = append(bans, *ban)
+		} else {
+			b.used.Delete(key)
+			b.put(key, nil)
+		}
+	}
+	b.mu.Unlock()
+	slices.SortFunc(bans, func(a, b Ban) int { return cmp.Or(b.Until.Compare(a.Until), a.Network.Compare(b.Network)) })
+	return bans
+}

@@ -1,0 +1,71 @@
+package enforce
+
+import (
+	"strings"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/suggest"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// knowledge tells the linter what the catalogue knows.
+func knowledge(catalogue *bots.Catalogue) robots.Knowledge {
+	k := robots.Knowledge{Agent: func(name string) robots.Agent {
+		a := robots.Agent{Person: catalogue.IsPersonWord(name), Control: strings.HasPrefix(name, "__usage_")}
+		if b := catalogue.Lookup(name); b != nil {
+			a.Control, a.SkipsStar = b.Control, !b.Category.Crawls()
+			a.IgnoresDelay = b.IgnoresDelay && (b.Category == bots.Search || b.Category == bots.Ads)
+		}
+		// Yandex is the token of a family, and no bot's name.
+		a.IgnoresDelay = a.IgnoresDelay || strings.EqualFold(name, "Yandex")
+		return a
+	}}
+	for _, name := range []string{"Googlebot", "Bingbot"} {
+		b := catalogue.Lookup(name)
+		k.Engines = append(k.Engines, robots.Engine{Name: b.Name, Tokens: b.Tokens, IgnoresDelay: b.IgnoresDelay})
+	}
+	return k
+}
+
+// Lint returns all findings on a file, near misses of bots' names included.
+func Lint(f *robots.File, catalogue *bots.Catalogue) []robots.Finding {
+	tokens := make(map[string]bool)
+	var prominent []string // a slip of these is likelier than a real bot with a name so alike
+	for _, b := range catalogue.All() {
+		for _, token := range b.Tokens {
+			tokens[strings.ToLower(token)] = true
+		}
+		if b.Operator != "" && !strings.Contains(b.Operator, ".") && b.Category != bots.Crawler {
+			prominent = append(prominent, b.Tokens[0])
+		}
+	}
+	k := knowledge(catalogue)
+	known := k.Agent
+	near := make(map[string]string)
+	k.Agent = func(name string) robots.Agent {
+		a := known(name)
+		if a.Person || a.Control || tokens[strings.ToLower(name)] || tokens[strings.ToLower(robots.Token(name))] || catalogue.Lookup(name) != nil {
+			return a
+		}
+		if _, done := near[name]; !done {
+			near[name] = nearMiss(name, prominent, catalogue)
+		}
+		a.Near = near[name]
+		return a
+	}
+	return f.Lint(k)
+}
+
+// nearMiss returns the token that an unknown name was probably meant to be.
+func nearMiss(name string, tokens []string, catalogue *bots.Catalogue) string {
+	for _, whole := range []string{name + "bot", name + "spider", strings.ReplaceAll(name, " ", "")} {
+		if b := catalogue.Lookup(whole); b != nil && len(name) > 3 && b.Category != bots.Crawler && b.Category.Crawls() {
+			return b.Tokens[0]
+		}
+	}
+	// Short names are all alike: "ZBot" is no slip for "CCBot".
+	if nearest, edits := suggest.Nearest(name, tokens); edits == 1 && len(name) >= 6 && strings.EqualFold(name[:1], nearest[:1]) {
+		return nearest
+	}
+	return ""
+}

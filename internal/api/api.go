@@ -1,0 +1,131 @@
+// Package api holds what the admin routes and the commands say to each other,
+// which is also what the commands print as JSON.
+package api
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// Status is the reply to GET /robots/status.
+type Status struct {
+	Since time.Time            `json:"since"`
+	Bots  []BotCounts          `json:"bots"`
+	Sites []enforce.SiteStatus `json:"sites"`
+	Lists []source.Health      `json:"lists"`
+	Redis *redis.Health        `json:"redis,omitempty"`
+	Bans  int                  `json:"bans"`
+}
+
+// BotCounts is what one bot has done.
+type BotCounts struct {
+	Name       string        `json:"name"`
+	Category   bots.Category `json:"category"`
+	Requests   uint64        `json:"requests"`
+	Disallowed uint64        `json:"disallowed"`
+	TooFast    uint64        `json:"too_fast"`
+	ReadRobots bool          `json:"read_robots_txt"`
+	Verified   uint64        `json:"verified,omitempty"`
+	Impostors  uint64        `json:"impostors,omitempty"`
+}
+
+// Add counts n decisions of one kind.
+func (b *BotCounts) Add(verdict enforce.Verdict, reason enforce.Reason, identity verify.Identity, n uint64) {
+	b.Requests += n
+	b.ReadRobots = b.ReadRobots || reason == enforce.RobotsTxt
+	switch verdict {
+	case enforce.Block:
+		b.Disallowed += n
+	case enforce.Throttle:
+		b.TooFast += n
+	}
+	switch identity {
+	case verify.Verified:
+		b.Verified += n
+	case verify.Impostor:
+		b.Impostors += n
+	}
+}
+
+// Refused returns the number of requests that enforcement refuses.
+func (b BotCounts) Refused() uint64 { return b.Disallowed + b.TooFast }
+
+// Compare orders bots with the worst offender first.
+func (b BotCounts) Compare(other BotCounts) int {
+	return cmp.Or(cmp.Compare(other.Refused(), b.Refused()), cmp.Compare(other.Requests, b.Requests),
+		cmp.Compare(b.Name, other.Name), cmp.Compare(b.Category, other.Category))
+}
+
+// CountBots sums a tally by bot.
+func CountBots(tally *enforce.Tally) []BotCounts {
+	index := make(map[[2]string]int)
+	all := []BotCounts{}
+	for o, n := range tally.Counts() {
+		key := [2]string{o.Bot, string(o.Category)}
+		if _, ok := index[key]; !ok {
+			index[key] = len(all)
+			all = append(all, BotCounts{Name: o.Bot, Category: o.Category})
+		}
+		all[index[key]].Add(o.Verdict, o.Reason, o.Identity, n)
+	}
+	slices.SortFunc(all, BotCounts.Compare)
+	return all
+}
+
+// Check is the body of POST /robots/check.
+type Check struct {
+	URL       string `json:"url"`
+	UserAgent string `json:"user_agent,omitempty"`
+	Agent     string `json:"agent,omitempty"`  // a robots.txt token, in place of UserAgent
+	Method    string `json:"method,omitempty"` // GET by default
+	IP        string `json:"ip,omitempty"`     // to verify the claim and look for a ban
+}
+
+// Client returns the client that the check asks about.
+func (c Check) Client(catalogue *bots.Catalogue) bots.Client {
+	if c.Agent != "" {
+		return catalogue.ForToken(c.Agent)
+	}
+	return catalogue.Identify(c.UserAgent)
+}
+
+// Result is the reply to a check.
+type Result struct {
+	Target     string          `json:"target"`
+	Verdict    enforce.Verdict `json:"verdict"`
+	Status     int             `json:"status"`
+	Reason     enforce.Reason  `json:"reason"`
+	Enforced   bool            `json:"enforced"`
+	Bot        string          `json:"bot"`
+	Category   bots.Category   `json:"category"`
+	Identity   verify.Identity `json:"identity"`
+	Group      string          `json:"group"`
+	Rule       string          `json:"rule"`
+	Line       int             `json:"line"`
+	CrawlDelay float64         `json:"crawl_delay"` // seconds
+}
+
+// NotABot is a result's reason for a client that is no known bot.
+const NotABot enforce.Reason = "not_a_bot"
+
+// NewResult describes a decision.
+func NewResult(target string, d enforce.Decision) Result {
+	return Result{
+		Target: target, Verdict: cmp.Or(d.Verdict, enforce.Allow), Status: d.Status(), Reason: cmp.Or(d.Reason, NotABot),
+		Enforced: d.Enforced, Bot: d.Bot, Category: d.Category, Identity: d.Identity,
+		Group: d.Group, Rule: d.Cause.String(), Line: d.Cause.Line, CrawlDelay: d.Delay.Seconds(),
+	}
+}
+
+// Bans is the reply to GET and DELETE /robots/bans: those in force, or lifted.
+type Bans struct {
+	Total int           `json:"total"`
+	Bans  []enforce.Ban `json:"bans"` // the latest, up to a limit
+}

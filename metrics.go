@@ -1,0 +1,103 @@
+package caddyrobots
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("caddy_robots_"+name, help, labels, nil)
+}
+
+// No label takes a value that a client chose.
+var (
+	requestsDesc  = describe("requests_total", "Requests from bots, by what was decided.", "bot", "category", "verdict", "enforced")
+	claimsDesc    = describe("claims_total", "Requests from bots, by what was known of their identity.", "bot", "identity")
+	workCapDesc   = describe("work_cap_total", "Requests that passed because matching was abandoned.")
+	sourceUpDesc  = describe("source_up", "Whether a file or list could be read at the last try.", "source")
+	updatedDesc   = describe("source_updated_timestamp_seconds", "When a file last changed, or a list was last fetched.", "source")
+	siteFilesDesc = describe("site_files", "Sites whose own robots.txt is held, by the outcome of the last fetch.", "state")
+	storeUpDesc   = describe("store_up", "Whether Redis is answering.")
+	failuresDesc  = describe("store_failures_total", "Calls to Redis that failed or took too long.")
+	bansDesc      = describe("bans", "Bans in force.")
+)
+
+// A collector reads the app's state at each scrape. The counts live in the
+// state, so they survive the new registry that each reload brings.
+type collector struct{ app *App }
+
+// Describe implements [prometheus.Collector].
+func (collector) Describe(ch chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		requestsDesc, claimsDesc, workCapDesc, sourceUpDesc, updatedDesc, siteFilesDesc, storeUpDesc, failuresDesc, bansDesc,
+	} {
+		ch <- desc
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (c collector) Collect(ch chan<- prometheus.Metric) {
+	counter := func(desc *prometheus.Desc, value uint64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
+	}
+	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	requests, claims, workCap := make(map[[4]string]uint64), make(map[[2]string]uint64), uint64(0)
+	for o, n := range c.app.state.tally.Counts() {
+		requests[[4]string{o.Bot, string(o.Category), string(o.Verdict), strconv.FormatBool(o.Enforced)}] += n
+		claims[[2]string{o.Bot, string(o.Identity)}] += n
+		if o.Reason == enforce.WorkCap {
+			workCap += n
+		}
+	}
+	for labels, n := range requests {
+		counter(requestsDesc, n, labels[:]...)
+	}
+	for labels, n := range claims {
+		counter(claimsDesc, n, labels[:]...)
+	}
+	counter(workCapDesc, workCap)
+
+	status := c.app.status()
+	sources := make(map[string]source.Health)
+	var siteFiles [2]int64
+	for _, site := range status.Sites {
+		if site.Source == enforce.SiteSource {
+			siteFiles[flag(site.Up)]++
+		} else {
+			sources[site.Source] = site.Health
+		}
+	}
+	for _, list := range status.Lists {
+		sources[list.Source] = list
+	}
+	for name, health := range sources {
+		name = strings.ToValidUTF8(name, "?")
+		gauge(sourceUpDesc, flag(health.Up), name)
+		if !health.Updated.IsZero() {
+			gauge(updatedDesc, health.Updated.Unix(), name)
+		}
+	}
+	gauge(siteFilesDesc, siteFiles[0], "failing")
+	gauge(siteFilesDesc, siteFiles[1], "ok")
+	gauge(bansDesc, int64(status.Bans))
+	if status.Redis != nil {
+		gauge(storeUpDesc, flag(status.Redis.Up))
+		counter(failuresDesc, status.Redis.Failures)
+	}
+}
+
+func flag(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+var _ prometheus.Collector = collector{}

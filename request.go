@@ -1,0 +1,111 @@
+package caddyrobots
+
+import (
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// request returns r as the client sent it. robots.txt speaks of public URLs, and
+// an earlier handler may have rewritten this one.
+func (h *Handler) request(r *http.Request, client bots.Client) enforce.Request {
+	method, target := original(r)
+	site := enforce.Site(r.Host)
+	return enforce.Request{Client: client, Site: site, Method: method, Target: target, Peer: h.peer(r, site), HTTP: r}
+}
+
+func original(r *http.Request) (method, target string) {
+	sent, _ := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
+	if sent.RequestURI == "" && sent.URL != nil {
+		return sent.Method, sent.URL.RequestURI()
+	}
+	return sent.Method, sent.RequestURI
+}
+
+func originalTarget(r *http.Request) string {
+	_, target := original(r)
+	return target
+}
+
+// userAgent is r.UserAgent without the cost of canonicalising the key.
+func userAgent(r *http.Request) string {
+	if values := r.Header["User-Agent"]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// isInternal reports whether Caddy made the request itself: to fetch robots.txt,
+// or for a template that includes one page in another. No client can send an
+// empty request target.
+func isInternal(r *http.Request, userAgent string) bool {
+	return userAgent == source.UserAgent && r.Context().Value(fetchKey{}) != nil ||
+		r.RequestURI == "" && r.Header["Caddy-Templates-Include"] != nil
+}
+
+const forwardedFor = "X-Forwarded-For"
+
+var forwardingHeaders = []string{forwardedFor, "Forwarded", "X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip"}
+
+// peer returns Caddy's client address, and how far it can be believed.
+func (h *Handler) peer(r *http.Request, site string) verify.Peer {
+	clientIP, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
+	var p verify.Peer
+	if addr, err := netip.ParseAddr(clientIP); err == nil {
+		p.Addr = addr.Unmap().WithZone("")
+	}
+	switch {
+	case !trusted && slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil }):
+		p.Via = verify.UntrustedProxy
+	case p.Addr.IsLoopback() && isLocalhost(site):
+		p.Via = verify.Localhost
+	case trusted && isRemoteAddr(r, p.Addr):
+		p.Via = verify.TrustedProxy
+	case trusted && h.believesFirstAddress(r):
+		chain := r.Header[forwardedFor]
+		p.Forgeable = len(chain) > 1 || strings.Contains(chain[0], ",")
+		if h.policy.Verifier != nil || h.policy.Traps != nil {
+			h.app.advisor.Forgeable()
+		}
+	}
+	return p
+}
+
+func isLocalhost(site string) bool {
+	if site == "localhost" || strings.HasSuffix(site, ".localhost") {
+		return true
+	}
+	if !strings.HasPrefix(site, "127.") && !strings.HasPrefix(site, "[") {
+		return false
+	}
+	addr, err := netip.ParseAddr(strings.Trim(site, "[]"))
+	return err == nil && addr.IsLoopback()
+}
+
+func isRemoteAddr(r *http.Request, addr netip.Addr) bool {
+	remote, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && remote.Addr().Unmap().WithZone("") == addr
+}
+
+// believesFirstAddress reports whether Caddy took the client's address from the
+// left of X-Forwarded-For, where a proxy that appends leaves what the client sent.
+func (h *Handler) believesFirstAddress(r *http.Request) bool {
+	if h.server == nil || h.server.TrustedProxiesStrict > 0 {
+		return false
+	}
+	for _, name := range h.server.ClientIPHeaders {
+		if name = http.CanonicalHeaderKey(name); len(r.Header[name]) > 0 {
+			return name == forwardedFor
+		}
+	}
+	return false
+}

@@ -1,0 +1,100 @@
+package caddyrobots
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/ratelimit"
+	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// pool holds what outlives a reload, for as long as any config refers to it.
+var pool = caddy.NewUsagePool()
+
+// The keys of pool.
+type (
+	stateKey struct{}
+	redisKey struct{ url string }
+)
+
+// state is all that this process has learnt. No option shapes it, and it keeps
+// nothing of any config.
+type state struct {
+	ctx    context.Context // of fetches and lookups, which a reload must not end
+	cancel context.CancelFunc
+	since  time.Time
+
+	budgets  *ratelimit.Memory
+	bans     func() *enforce.Bans // made on first use
+	hosts    *enforce.Hosts
+	history  *enforce.History
+	lists    enforce.Lists
+	verified *verify.Cache
+	tally    enforce.Tally
+}
+
+func newState() (caddy.Destructor, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &state{
+		ctx: ctx, cancel: cancel, since: time.Now(),
+		budgets: ratelimit.NewMemory(), bans: sync.OnceValue(enforce.NewBans),
+		hosts: enforce.NewHosts(ctx), history: enforce.NewHistory(), verified: verify.NewCache(),
+	}, nil
+}
+
+// Destruct implements [caddy.Destructor].
+func (s *state) Destruct() error {
+	s.cancel()
+	return nil
+}
+
+// applyBan takes in another instance's news.
+func (s *state) applyBan(b redis.Ban) { s.bans().Apply(enforce.Ban(b), time.Now()) }
+
+type pooledRedis struct{ *redis.Store }
+
+// Destruct implements [caddy.Destructor].
+func (r pooledRedis) Destruct() error { return r.Close() }
+
+func currentLogger() *zap.Logger { return caddy.Log().Named(appName) }
+
+// acquire takes references to the state that outlives a reload.
+func (a *App) acquire() error {
+	pooled, _, err := pool.LoadOrNew(stateKey{}, newState)
+	if err != nil {
+		return err
+	}
+	a.state, a.budgets = pooled.(*state), pooled.(*state).budgets
+	if a.Redis == "" {
+		return nil
+	}
+	key := redisKey{expandURL(a.Redis)}
+	pooled, _, err = pool.LoadOrNew(key, func() (caddy.Destructor, error) {
+		store, err := redis.New(key.url, a.state.budgets, currentLogger)
+		return pooledRedis{store}, err
+	})
+	if err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	a.redis, a.redisKey = pooled.(pooledRedis).Store, key
+	a.budgets = a.redis
+	return nil
+}
+
+// expandURL is expand, but escapes what it fills in as a user or password.
+func expandURL(rawURL string) string {
+	at := strings.LastIndexByte(rawURL, '@') + 1
+	credentials, _ := caddy.NewReplacer().ReplaceFunc(rawURL[:at], func(_ string, value any) (any, error) {
+		return strings.ReplaceAll(url.QueryEscape(caddy.ToString(value)), "+", "%20"), nil
+	})
+	return credentials + expand(rawURL[at:])
+}
