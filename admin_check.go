@@ -38,7 +38,7 @@ func (a *App) serveCheck(r *http.Request) (api.Result, error) {
 	}
 	request := h.request(probe, check.Client(a.catalogue))
 	request.Peer, request.DryRun = verify.Peer{Addr: addr.Unmap()}, true
-	return api.NewResult(check.URL, h.policy.Decide(request, time.Now())), nil
+	return api.NewResult(check.URL, h.policy.Decide(&request, time.Now())), nil
 }
 
 // route returns the handler that a check's URL would reach, and the request as

@@ -145,7 +145,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 // decide makes, counts and publishes a decision. It returns nil for a person.
 func (h *Handler) decide(r *http.Request, client bots.Client) *enforce.Decision {
 	var d *enforce.Decision
-	if decision := h.policy.Decide(h.request(r, client), time.Now()); decision.Verdict != "" {
+	request := h.request(r, client)
+	if decision := h.policy.Decide(&request, time.Now()); decision.Verdict != "" {
 		d = new(decision)
 		h.app.state.tally.Add(d)
 	}

@@ -14,6 +14,7 @@ import (
 
 const (
 	maxBans      = 100_000
+	banBuckets   = 1 << 15
 	maxBansBytes = 16 << 20 // of the text in them, which a client's Host is part of
 )
 
@@ -46,9 +47,12 @@ type Bans struct {
 	used *cache.Cache[banKey, *Ban] // the same bans, for choosing which to forget
 }
 
-// With five buckets a ban, most lookups end at an empty one. Memory that was
-// never written costs nothing.
-type banTable [1 << 19]atomic.Pointer[[]*Ban]
+type banTable struct {
+	// Each ban sets three bits of its bucket's filter, so that nearly every
+	// lookup of a free address reads one word, however many bans there are.
+	filters [banBuckets]atomic.Uint64
+	buckets [banBuckets]atomic.Pointer[[]*Ban]
+}
 
 // NewBans returns an empty set.
 func NewBans() *Bans {
@@ -57,16 +61,22 @@ func NewBans() *Bans {
 	return b
 }
 
-func (b *Bans) bucket(key banKey) *atomic.Pointer[[]*Ban] {
+// locate returns a key's bucket, and its bits in that bucket's filter.
+func (b *Bans) locate(key banKey) (bucket, bits uint64) {
 	address := key.network.Addr().As16()
-	return &b.table[(maphash.String(b.seed, key.site)^maphash.Bytes(b.seed, address[:]))%uint64(len(b.table))]
+	hash := maphash.String(b.seed, key.site) ^ maphash.Bytes(b.seed, address[:])
+	return hash % banBuckets, 1<<(hash>>58) | 1<<(hash>>52&63) | 1<<(hash>>46&63)
 }
 
 // Find returns the ban on an address, or nil. The caller must not change it.
 func (b *Bans) Find(site string, addr netip.Addr, now time.Time) *Ban {
 	key := banKey{site, Network(addr)}
-	if bucket := b.bucket(key).Load(); bucket != nil {
-		for _, ban := range *bucket {
+	bucket, bits := b.locate(key)
+	if b.table.filters[bucket].Load()&bits != bits {
+		return nil
+	}
+	if bans := b.table.buckets[bucket].Load(); bans != nil {
+		for _, ban := range *bans {
 			if ban.key() == key && now.Before(ban.Until) {
 				return ban
 			}
@@ -97,19 +107,21 @@ func (b *Bans) Apply(ban Ban, now time.Time) (changed bool) {
 
 // put replaces the table's ban for key, which may be by nil. b.mu must be held.
 func (b *Bans) put(key banKey, ban *Ban) {
-	bucket := b.bucket(key)
+	bucket, _ := b.locate(key)
 	var bans []*Ban
-	if old := bucket.Load(); old != nil {
+	if old := b.table.buckets[bucket].Load(); old != nil {
 		bans = slices.DeleteFunc(slices.Clone(*old), func(b *Ban) bool { return b.key() == key })
 	}
 	if ban != nil {
 		bans = append(bans, ban)
 	}
-	if len(bans) == 0 {
-		bucket.Store(nil)
-	} else {
-		bucket.Store(&bans)
+	var filter uint64
+	for _, ban := range bans {
+		_, bits := b.locate(ban.key())
+		filter |= bits
 	}
+	b.table.buckets[bucket].Store(&bans)
+	b.table.filters[bucket].Store(filter)
 }
 
 // touch notes that a ban is of use, so that it is among the last to be forgotten.

@@ -18,10 +18,10 @@ const (
 
 // Decide returns what should happen to a request that came at now. It writes no
 // response. The first step that answers ends it.
-func (p *Policy) Decide(r Request, now time.Time) Decision {
-	var buf [512]byte
+func (p *Policy) Decide(r *Request, now time.Time) Decision {
+	var buf [256]byte
 	target := robots.NewTarget(r.Target, buf[:])
-	c := inquiry{Policy: p, Request: r, now: now}
+	c := inquiry{Policy: p, Request: *r, now: now}
 	c.identify()
 	switch {
 	case c.person() && !c.caught(target):
@@ -48,8 +48,8 @@ func (p *Policy) Decide(r Request, now time.Time) Decision {
 // An inquiry is one decision in the making.
 type inquiry struct {
 	*Policy
-	Request
-	now time.Time
+	Request // a copy, since a pointer would move it to the heap
+	now     time.Time
 
 	bot     *bots.Bot // nil outside the catalogue
 	crawler bool      // the wildcard group can bind it
@@ -81,12 +81,11 @@ func (c *inquiry) person() bool { return c.decision.Bot == "" }
 func (c *inquiry) identify() {
 	d := &c.decision
 	c.bot = c.Client.Bot
+	name := ""
 	if unmasked := c.Unmasker.Find(c.Peer, c.bot, c.now); unmasked != nil {
-		c.Client, c.bot, d.Identity = bots.Client{Bot: unmasked}, unmasked, verify.Verified
-	}
-	name := c.Client.Declared
-	if name == "" {
-		if name, c.group = c.named(); name != "" {
+		c.bot, d.Identity = unmasked, verify.Verified
+	} else if name = c.Client.Declared; name == "" && c.Client.Names[0] != "" {
+		if name, _ = c.named(); name != "" {
 			c.bot = nil
 		}
 	}
@@ -107,7 +106,7 @@ func (c *inquiry) identify() {
 
 // named returns the first of the client's own names that the file has a group for.
 func (c *inquiry) named() (string, *robots.Group) {
-	for _, name := range c.Client.Names {
+	for _, name := range &c.Client.Names {
 		if name == "" || c.rules() == nil {
 			break
 		}

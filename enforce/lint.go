@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/caddyrobots/caddy-robots/bots"
@@ -59,13 +60,19 @@ func Lint(f *robots.File, catalogue *bots.Catalogue) []robots.Finding {
 // nearMiss returns the token that an unknown name was probably meant to be.
 func nearMiss(name string, tokens []string, catalogue *bots.Catalogue) string {
 	for _, whole := range []string{name + "bot", name + "spider", strings.ReplaceAll(name, " ", "")} {
-		if b := catalogue.Lookup(whole); b != nil && len(name) > 3 && b.Category != bots.Crawler && b.Category.Crawls() {
+		if b := catalogue.Lookup(whole); b != nil && b.Category != bots.Archive && slices.Contains(tokens, b.Tokens[0]) {
 			return b.Tokens[0]
 		}
 	}
-	// Short names are all alike: "ZBot" is no slip for "CCBot".
-	if nearest, edits := suggest.Nearest(name, tokens); edits == 1 && len(name) >= 6 && strings.EqualFold(name[:1], nearest[:1]) {
+	// Short names are all alike: with another letter, one is another bot.
+	nearest, edits := suggest.Nearest(name, tokens)
+	sameLetters := slices.Equal(sortedLetters(name), sortedLetters(nearest))
+	if edits == 1 && len(nearest) >= 6 && (len(nearest) >= 9 || len(name) != len(nearest) || sameLetters) {
 		return nearest
 	}
 	return ""
+}
+
+func sortedLetters(name string) []byte {
+	return slices.Sorted(slices.Values([]byte(strings.ToLower(name))))
 }

@@ -16,6 +16,8 @@ const (
 	unreserved = 1 << iota // means the same whether escaped or not
 	inPath                 // may stand unescaped in a path
 	verbatim               // left alone by the encoding
+	slash
+	slashOrDot // after a slash, may need resolving; one bit above slash
 )
 
 var classes = func() (c [256]uint8) {
@@ -31,6 +33,8 @@ var classes = func() (c [256]uint8) {
 			c[b] |= verbatim
 		}
 	}
+	c['/'] |= slash | slashOrDot
+	c['.'] |= slashOrDot
 	return c
 }()
 

@@ -21,6 +21,7 @@ type File struct {
 	wildcard *Group
 	byName   map[string]*Group
 	byToken  map[string]*Group // only where a leading run adds to byName
+	sketches uint64            // of the keys of both, since most files do not name most bots
 }
 
 // A Rule is an Allow or Disallow line with a value.
@@ -154,12 +155,23 @@ func (f *File) Named(name string) *Group {
 // Named it also accepts a name whose [Token] is token, so that "Foo Bar"
 // addresses Foo.
 func (f *File) ForToken(token string) *Group {
+	if f.sketches&sketch(token) == 0 {
+		return nil
+	}
 	var buf [64]byte
 	lower := appendLower(buf[:0], token)
 	if g := f.byToken[string(lower)]; g != nil {
 		return g
 	}
 	return f.byName[string(lower)]
+}
+
+// sketch returns one bit that depends on a name, but not on its letter case.
+func sketch(name string) uint64 {
+	if name == "" {
+		return 0
+	}
+	return 1 << ((uint(name[0]|0x20)*5 + uint(len(name))*11) % 64)
 }
 
 // ForTokens returns the group of the first token that has one, or nil.
@@ -181,6 +193,12 @@ func (f *File) Counts() (groups, rules int) { return len(f.sections), len(f.rule
 // IsPage reports whether the file is a web page that was sent in its place.
 func (f *File) IsPage() bool {
 	return len(f.sections) == 0 && strings.HasPrefix(strings.TrimLeft(f.text, "\ufeff \t\r\n"), "<")
+}
+
+// IsBinary reports whether the file is not text, as UTF-16 without a byte order
+// mark is not.
+func (f *File) IsBinary() bool {
+	return len(f.sections) == 0 && strings.Count(f.text, "\x00") > len(f.text)/4
 }
 
 // SameRules reports whether f and other have the same agents and rules in the

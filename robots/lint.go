@@ -59,6 +59,7 @@ type linter struct {
 	*File
 	Knowledge
 	wildcardSample []*Rule
+	joined         int // the last section that Google joins to the one being checked
 	findings       []Finding
 }
 
@@ -96,7 +97,7 @@ func (l *linter) checkFile() bool {
 			"serve the rules as plain text; a catch-all route may be answering in their place")
 		return false
 	}
-	if !l.wasUTF16 && strings.Count(l.text, "\x00") > len(l.text)/4 {
+	if l.IsBinary() {
 		l.add(1, Error, "utf-16", "the file is not text that crawlers can read, probably UTF-16, so nothing is disallowed", "save it as UTF-8")
 		return false
 	}

@@ -36,10 +36,12 @@ func (l *linter) checkAgentLine(ln line) {
 // checkAgents looks at what section i means for its agents.
 func (l *linter) checkAgents(i int) {
 	s := &l.sections[i]
-	first := s.agents[0]
-	if l.joinsNext(i) {
-		l.add(first.line, Warning, "joined-group",
-			fmt.Sprintf("this group has only a Crawl-delay, so Google gives its agents the rules of the group at line %d too", l.sections[i+1].agents[0].line),
+	for l.joined = max(l.joined, i); l.joinsNext(l.joined); {
+		l.joined++
+	}
+	if last := l.sections[l.joined]; l.joined > i && len(last.rules) > 0 {
+		l.add(s.agents[0].line, Warning, "joined-group",
+			fmt.Sprintf("this group has only a Crawl-delay, so Google gives its agents the rules of the group at line %d too", last.agents[0].line),
 			`add an empty "Disallow:" line to it`)
 	}
 	lostRules := false
@@ -57,7 +59,11 @@ func (l *linter) checkAgents(i int) {
 		}
 		if rule := l.lostRule(g); rule != nil {
 			lostRules = true
-			l.add(a.line, Warning, "loses-wildcard-rules",
+			severity := Warning
+			if s.hasRule && !slices.ContainsFunc(s.rules, func(r Rule) bool { return !r.Allow }) {
+				severity = Info // a group that only allows is likely meant to
+			}
+			l.add(a.line, severity, "loses-wildcard-rules",
 				fmt.Sprintf("a named group replaces the * group, so %s may fetch %s, which line %d disallows for others", quote(a.name), quote(rule.Value), rule.Line),
 				"repeat the * rules in this group")
 		}

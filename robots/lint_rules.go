@@ -37,7 +37,8 @@ func (l *linter) checkValue(r Rule) {
 	value := lower(r.Value)
 	switch {
 	case strings.HasPrefix(value, "http://") || strings.HasPrefix(value, "https://"):
-		l.add(r.Line, Error, "full-url", "a rule is a path, so the URL "+quote(r.Value)+" matches nothing", "write "+quote(OriginForm(r.Value)))
+		l.add(r.Line, Error, "full-url", "a rule is a path, so the URL "+quote(r.Value)+" matches nothing",
+			"remove it if it is another host's, else write "+quote(OriginForm(r.Value)))
 	case value[0] != '/' && value[0] != '*':
 		fix := "/" + r.Value
 		if strings.ContainsAny(value[:1], "?&") || value[0] == '.' && !isSecret(value) {

@@ -19,7 +19,11 @@ type Target struct {
 func NewTarget(raw string, buf []byte) Target {
 	raw = OriginForm(raw)
 	if n, ok := plainPath(raw); ok {
-		return Target{resolved: appendEncoded(append(buf[:0], raw[:n]...), raw[n:]), pathLen: n}
+		resolved := append(buf[:0], raw...)
+		if !allVerbatim(raw[n:]) {
+			resolved = appendEncoded(resolved[:n], raw[n:])
+		}
+		return Target{resolved: resolved, pathLen: n}
 	}
 	path, _, _ := strings.Cut(raw, "?")
 	resolved, dotted := appendResolved(buf[:0], path)
@@ -63,16 +67,17 @@ func IsRobotsTxt(raw string) bool {
 
 // plainPath returns the length of raw's path, if it has only one spelling.
 func plainPath(raw string) (int, bool) {
-	for i := 1; i < len(raw); i++ {
-		c := raw[i]
-		if classes[c]&(inPath|verbatim) != inPath|verbatim {
-			return i, c == '?'
+	// This runs for every request, so it branches on nothing but its end.
+	var previous, suspect uint8
+	for i := range len(raw) {
+		class := classes[raw[i]]
+		if class&(inPath|verbatim) != inPath|verbatim {
+			return i, raw[i] == '?' && suspect&slash == 0
 		}
-		if raw[i-1] == '/' && (c == '/' || c == '.') {
-			return 0, false
-		}
+		suspect |= previous & (class >> 1)
+		previous = class
 	}
-	return len(raw), true
+	return len(raw), suspect&slash == 0
 }
 
 // appendResolved appends path as a file server sees it: decoded, cleaned as by

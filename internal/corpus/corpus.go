@@ -43,9 +43,15 @@ func Path(tb testing.TB, name string) string {
 // Read returns the content of a data file, decompressed.
 func Read(tb testing.TB, name string) string {
 	tb.Helper()
-	data, err := os.ReadFile(Path(tb, name))
+	return ReadFile(tb, Path(tb, name))
+}
+
+// ReadFile returns the content of any file, decompressed.
+func ReadFile(tb testing.TB, path string) string {
+	tb.Helper()
+	data, err := os.ReadFile(path)
 	require.NoError(tb, err)
-	if strings.HasSuffix(name, ".gz") {
+	if strings.HasSuffix(path, ".gz") {
 		r, err := gzip.NewReader(strings.NewReader(string(data)))
 		require.NoError(tb, err)
 		data, err = io.ReadAll(r)

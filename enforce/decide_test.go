@@ -1,0 +1,252 @@
+package enforce
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/ratelimit"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+const (
+	browser      = "Mozilla/5.0 (X11; Linux x86_64; rv:144.0) Gecko/20100101 Firefox/144.0"
+	closed       = "User-agent: *\nDisallow: /\n"
+	genuine, foe = "192.0.2.1", "203.0.113.1" // the first is the search engines' and GPTBot's
+)
+
+// A site is a policy on a clock that the test moves.
+type site struct {
+	*Policy
+	static *Static
+	now    time.Time
+}
+
+func newSite(tb testing.TB, text string, traps ...string) *site {
+	history := NewHistory().For(":80")
+	static, err := NewText(text, &Additions{Catalogue: bots.Default(), Traps: traps}, history)
+	require.NoError(tb, err)
+	s := &site{NewPolicy(static, ratelimit.NewMemory()), static, time.Now()}
+	s.History = history
+	if len(traps) > 0 {
+		s.Traps = NewTraps(traps, NewBans(), time.Hour, func(Ban, string) {})
+		s.Traps.Lay(nil, s.now)
+	}
+	return s
+}
+
+func (s *site) verifying(tb testing.TB) *site {
+	s.Verifier = verify.New(bots.Default(), verify.NewCache(), source.Env{Log: zap.NewNop()}, "")
+	for _, name := range []string{"Googlebot", "Bingbot", "GPTBot"} {
+		require.NoError(tb, s.Verifier.SetRanges(bots.Default().Lookup(name), []string{genuine}))
+	}
+	return s
+}
+
+// edit replaces the rules, as an edit of the file does.
+func (s *site) edit(text string) {
+	s.static.compose(s.now)
+	s.static.text = Compile(text)
+	s.static.compose(s.now)
+}
+
+func request(userAgent, address, target string) *Request {
+	method, path, ok := strings.Cut(target, " ")
+	if !ok {
+		method, path = http.MethodGet, target
+	}
+	return &Request{
+		Client: bots.Default().Identify(userAgent), Site: "a.test", Method: method, Target: path,
+		Peer: verify.Peer{Addr: netip.MustParseAddr(address)}, HTTP: httptest.NewRequest(method, "/", nil),
+	}
+}
+
+func (s *site) decide(userAgent, address, target string) Decision {
+	return s.Decide(request(userAgent, address, target), s.now)
+}
+
+// statuses returns the outcome of requests that come at once.
+func (s *site) statuses(userAgent, address string, targets ...string) string {
+	var got []string
+	for _, target := range targets {
+		d := s.decide(userAgent, address, target)
+		got = append(got, fmt.Sprint(d.Status()))
+	}
+	return strings.Join(got, " ")
+}
+
+func TestWhoIsBound(t *testing.T) {
+	named := func(name string) string { return "User-agent: " + name + "\nDisallow: /\n" }
+	for _, tt := range []struct {
+		text, userAgent, target string
+		want                    Reason
+	}{
+		{closed + named("Firefox") + named("Mozilla"), browser, "/", ""},
+		{closed, "GPTBot", "/", Disallowed},
+		{closed, "GPTBot", "POST /", Disallowed},
+		{closed, "GPTBot", "/robots.txt?x", RobotsTxt},
+		{closed, "GPTBot", "/robots.txt/", Disallowed},
+		{closed, "GPTBot", "/app-ads.txt", OpenPath},
+		{closed, "GPTBot", "/x/../.well-known/a", OpenPath},
+		{closed, "GPTBot", "/.well-known/../a", Disallowed},
+		{closed, "curl/8", "/", NotBound},
+		{named("curl"), "curl/8", "HEAD /", Disallowed},
+		{named("curl"), "curl/8", "POST /", NotBound},
+		{closed, "AcmeBot/1", "/", Disallowed},
+		{closed, "AcmeBot/1", "POST /", NotBound},
+		{closed + "User-agent: acmebot\nAllow: /", "AcmeBot/1", "/", Allowed},
+		{closed, "Acme/1", "/", ""},
+		{named("Acme"), "Acme/1", "/", Disallowed},
+		{named("Acme"), "Acme/1 python-requests/2", "/", Disallowed},
+		{named("Acme"), "Acme/1 CFNetwork/1 Darwin/2", "/", ""},
+		{named("Acme Corp"), "Acme/1", "/", ""},
+		{named("GPTBot 2"), "GPTBot", "/", Disallowed},
+		{named("Googlebot"), "Googlebot-Image/1.0", "/", Disallowed},
+		{named("Googlebot"), "GoogleOther", "/", Allowed},
+		{named("Google-Extended"), "Google-Extended", "/", ""},
+		{"", "GPTBot", "/" + strings.Repeat("a", 16<<10-1), Allowed},
+		{"", "GPTBot", "/" + strings.Repeat("a", 16<<10), TargetTooLong},
+		{closed, browser, "/" + strings.Repeat("a", 16<<10), ""},
+	} {
+		assert.Equal(t, tt.want, newSite(t, tt.text).decide(tt.userAgent, foe, tt.target).Reason, "%s %.40s on %q", tt.userAgent, tt.target, tt.text)
+	}
+}
+
+func TestDecisionNamesItsLine(t *testing.T) {
+	s := newSite(t, "# rules\nUser-agent: *\ndisallow:/a # why\nCrawl-delay: 0,5\n")
+	assert.Equal(t, Decision{
+		Bot: "GPTBot", Listed: true, Category: bots.AITraining, Identity: verify.Unchecked,
+		Verdict: Block, Reason: Disallowed, Enforced: true, Group: "*", Cause: Cause{"Disallow", "/a", 3},
+	}, s.decide("GPTBot", foe, "/a"))
+	s.decide("GPTBot", foe, "/")
+	assert.Equal(t, Cause{"Crawl-delay", "0,5", 4}, s.decide("GPTBot", foe, "/").Cause)
+	assert.Len(t, s.decide(strings.Repeat("x", 99)+"bot", foe, "/").Bot, 64)
+}
+
+func TestWorkCapLetsThrough(t *testing.T) {
+	text := closed
+	for i := range 3000 {
+		text += fmt.Sprintf("Disallow: /%s*b%d\n", strings.Repeat("*a", i%500+1), i)
+	}
+	assert.Equal(t, WorkCap, newSite(t, text).decide("GPTBot", foe, "/"+strings.Repeat("a", 16<<10-1)).Reason)
+}
+
+func TestBudgets(t *testing.T) {
+	s := newSite(t, "User-agent: *\nUser-agent: Wget\nDisallow: /no\nCrawl-delay: 10\n\nUser-agent: CCBot\nAllow: /\n").verifying(t)
+	assert.Equal(t, "403 200 200 200 429", s.statuses("GPTBot", foe, "/no", "/robots.txt", "/ads.txt", "/", "/"))
+	assert.Equal(t, "429", s.statuses("GPTBot", "203.0.113.2", "/"), "one budget across addresses")
+	assert.Equal(t, "200 429", s.statuses("GPTBot", genuine, "/", "/"), "impostors spend their own")
+	assert.Equal(t, "200 429", s.statuses("AcmeBot", foe, "/")+" "+s.statuses("ACMEBOT", foe, "/"))
+	assert.Equal(t, "200 200 429", s.statuses("Wget/1", "2001:db8::1", "/")+" "+s.statuses("Wget/1", "2001:db8:1::1", "/")+" "+s.statuses("Wget/1", "2001:db8::2", "/"))
+
+	s.Verifier = nil
+	assert.Equal(t, "200 200", s.statuses("CCBot", foe, "/", "/"), "a named group inherits no delay")
+	s.DefaultDelay, s.MaxDelay, s.Burst = time.Minute, 30*time.Second, 2
+	assert.Equal(t, "200 200 429", s.statuses("CCBot", foe, "/", "/", "/"))
+	assert.Equal(t, 30*time.Second, s.decide("CCBot", foe, "/").RetryAfter)
+	assert.Equal(t, "200 200 200", s.statuses("curl/8", foe, "/", "/", "/"), "the default is for bound bots")
+}
+
+func TestLeeway(t *testing.T) {
+	const rules = "User-agent: *\nCrawl-delay: 10\n"
+	pages := []string{"/old", "/new", "/a.css", "/b.JS?v=1", "/c.woff2", "/next"}
+	s := newSite(t, rules).verifying(t)
+	assert.Equal(t, "200 200 200 200 200 200", s.statuses("Googlebot", genuine, pages...))
+	assert.Equal(t, "200 200 200 200 200 429", s.statuses("bingbot", genuine, pages...))
+	assert.Equal(t, "200 429 429", s.statuses("Googlebot", foe, pages[:3]...))
+
+	s = newSite(t, rules).verifying(t)
+	s.Strict = true
+	assert.Equal(t, "200 429 429", s.statuses("Googlebot", genuine, pages[:3]...))
+	assert.Equal(t, "200 429 429", s.statuses("bingbot", genuine, pages[:3]...))
+}
+
+func TestTwentyMinutesOfAWrongDisallow(t *testing.T) {
+	const right = "User-agent: *\nDisallow: /private\n"
+	for strict, want := range map[bool]string{false: "200 403", true: "403 403"} {
+		s := newSite(t, right).verifying(t)
+		s.Strict = strict
+		s.edit(closed)
+		for range 20 {
+			s.now = s.now.Add(time.Minute)
+			assert.Equal(t, want, s.statuses("Googlebot", genuine, "/page", "/private"))
+			assert.Equal(t, "403", s.statuses("Googlebot", foe, "/page"))
+			assert.Equal(t, "403", s.statuses("GPTBot", genuine, "/page"))
+		}
+		s.edit(right)
+		assert.Equal(t, "200 403", s.statuses("Googlebot", genuine, "/page", "/private"))
+	}
+}
+
+func TestGraceEnds(t *testing.T) {
+	s := newSite(t, closed).verifying(t)
+	assert.Equal(t, "403", s.statuses("Googlebot", genuine, "/page"), "the first load is no change")
+
+	s = newSite(t, "").verifying(t)
+	for i := range 3 * maxVersions { // quick edits do not push the first version out
+		s.edit(fmt.Sprint(closed, "Disallow: /", i))
+	}
+	s.now = s.now.Add(24*time.Hour - time.Second)
+	assert.Equal(t, Grace, s.decide("Googlebot", genuine, "/page").Reason)
+	s.now = s.now.Add(time.Second)
+	assert.Equal(t, Disallowed, s.decide("Googlebot", genuine, "/page").Reason)
+}
+
+func TestGoogleNews(t *testing.T) {
+	s := newSite(t, closed+"User-agent: Googlebot-News\nDisallow: /private").verifying(t)
+	assert.Equal(t, "200 403", s.statuses("Googlebot", genuine, "/news", "/private"))
+	assert.Equal(t, "403", s.statuses("Googlebot", foe, "/news"))
+}
+
+func TestDecideDoesNotAllocate(t *testing.T) {
+	s := newSite(t, "User-agent: *\nDisallow: /*.pdf$\nCrawl-delay: 1\n", "/trap/").verifying(t)
+	requests := []*Request{request("GPTBot", genuine, "/%61//b.pdf"), request("GPTBot", genuine, "/"), request(browser, foe, "/")}
+	assert.Zero(t, testing.AllocsPerRun(100, func() {
+		for _, r := range requests {
+			onStack := *r
+			s.Decide(&onStack, s.now)
+		}
+	}))
+}
+
+func TestNoPersonIsRefused(t *testing.T) {
+	var text strings.Builder
+	for line := range strings.Lines(corpus.Read(t, "agent-names.csv")) {
+		fields := strings.Split(line, ",")
+		text.WriteString("User-agent: " + strings.Trim(strings.Join(fields[:len(fields)-2], ","), `"`) + "\n")
+	}
+	s := newSite(t, text.String()+closed)
+	// The data set counts these as people, but they are programs.
+	programs := []string{"WordPress", "PostmanRuntime", "Synapse", "companies_crawl", "Http Connector Spider", "TeamSoft WinInet Component"}
+	for _, row := range corpus.Rows(t, "people.tsv.gz") {
+		if d := s.decide(row[0], foe, "/"); d.Refuses() {
+			assert.Contains(t, programs, d.Bot, row[0])
+			t.Logf("refused: %s", row[0])
+		}
+	}
+}
+
+func TestWildcardSparesTools(t *testing.T) {
+	s := newSite(t, closed)
+	for _, row := range corpus.Rows(t, "tools.tsv") {
+		assert.Equal(t, Allow, cmp.Or(s.decide(row[0], foe, "/").Verdict, Allow), row[0])
+	}
+}
+
+func TestSite(t *testing.T) {
+	for host, want := range map[string]string{"A.Test.:8080": "a.test", "[::1]:80": "[::1]", "[::1]": "[::1]", "": ""} {
+		assert.Equal(t, want, Site(host))
+	}
+}
