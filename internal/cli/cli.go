@@ -1,1 +1,115 @@
+// Package cli registers the "caddy robots" commands.
 package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	"github.com/spf13/cobra"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// errFound ends a command that did its job and found a refusal or an error.
+var errFound = errors.New("found")
+
+func init() {
+	caddycmd.RegisterCommand(caddycmd.Command{
+		Name:  "robots",
+		Short: "Checks, lints and audits robots.txt",
+		Long: `Answers an owner's questions about robots.txt and the bots that visit.
+
+Every command takes --json, and exits with 2 if it could not do its job.`,
+		CobraFunc: func(cmd *cobra.Command) {
+			cmd.AddCommand(auditCommand(), bansCommand(), botsCommand(), checkCommand(), lintCommand(), statusCommand())
+			cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exit(cmd, err) })
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				if len(args) > 0 {
+					return exit(cmd, fmt.Errorf("unknown command %q; see caddy robots --help", args[0]))
+				}
+				return cmd.Help()
+			}
+		},
+	})
+}
+
+// newCommand returns a command whose run prints through an output.
+func newCommand(use, short, long string, run func(ctx context.Context, out *output, args []string) error) *cobra.Command {
+	out := new(output)
+	cmd := &cobra.Command{Use: use, Short: short, Long: short + ".\n\n" + long}
+	cmd.Flags().BoolVar(&out.json, "json", false, "Print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		out.w = cmd.OutOrStdout()
+		err := run(cmd.Context(), out, args)
+		if out.err != nil {
+			err = out.err
+		}
+		return exit(cmd, err)
+	}
+	return cmd
+}
+
+// exit ends the process if there is an error. Returning it to Caddy would print
+// it as a log entry, and could not tell a finding from a failure.
+func exit(cmd *cobra.Command, err error) error {
+	switch {
+	case errors.Is(err, errFound):
+		os.Exit(1)
+	case err != nil:
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", cmd.CommandPath(), printable(err.Error()))
+		os.Exit(2)
+	}
+	return nil
+}
+
+// readRobots reads a robots.txt from a URL, a file, or "-" for standard input.
+func readRobots(ctx context.Context, location string) (*enforce.Snapshot, error) {
+	var text string
+	var err error
+	if source.IsURL(location) {
+		text, err = source.Get(ctx, location, robots.MaxSize)
+	} else {
+		var f io.ReadCloser
+		if f, err = open(location); err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		text, err = source.ReadAll(f, robots.MaxSize)
+		if info, statErr := os.Stat(location); statErr == nil && info.Size() > robots.MaxSize {
+			err = source.TooLarge(info.Size(), robots.MaxSize)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source.Redact(location), err)
+	}
+	return enforce.Compile(text), nil
+}
+
+// readRules is readRobots for a command that judges by the file. It speaks up
+// about one that is no robots.txt, which would allow everything.
+func readRules(ctx context.Context, location string) (*enforce.Snapshot, error) {
+	rules, err := readRobots(ctx, withDefaultPath(location))
+	if err != nil {
+		return nil, err
+	}
+	if rules.IsBinary() {
+		return nil, fmt.Errorf("%s:1: not text that a crawler can read; save it as UTF-8", source.Redact(location))
+	}
+	if rules.IsPage() {
+		fmt.Fprintf(os.Stderr, "warning: %s is a web page, not a robots.txt, so nothing is disallowed\n", printable(source.Redact(location)))
+	}
+	return rules, nil
+}
+
+func open(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(os.Stdin), nil
+	}
+	return os.Open(path)
+}

@@ -1,0 +1,140 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	bufferSize = 64 << 10
+	maxLine    = 4 << 20 // Caddy accepts a megabyte of headers, and JSON may escape them
+)
+
+// A Log is an access log, gzipped or not.
+type Log struct {
+	Name string
+	io.Reader
+}
+
+// A reader yields the entries of one log.
+type reader struct {
+	name    string
+	lines   *bufio.Scanner
+	parser  parser
+	number  int
+	overran bool // the current line is too long, and is being dropped
+	entries int
+	problem *Problem // the first line that could not be read
+
+	next entry // set by advance
+}
+
+func newReader(log Log) (*reader, error) {
+	in := bufio.NewReaderSize(log.Reader, bufferSize)
+	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
+		unzipped, err := gzip.NewReader(in)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", log.Name, err)
+		}
+		in = bufio.NewReaderSize(unzipped, bufferSize)
+	}
+	// Windows PowerShell redirects output as UTF-16.
+	if magic, _ := in.Peek(2); string(magic) == "\xff\xfe" || string(magic) == "\xfe\xff" {
+		in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), bufferSize)
+	}
+	head, err := in.Peek(bufferSize)
+	var rest io.Reader = in
+	if err != nil && !errors.Is(err, io.EOF) {
+		rest = io.MultiReader(bytes.NewReader(head), failedReader{err}) // Peek reports an error only once
+	}
+	r := &reader{name: log.Name, lines: bufio.NewScanner(rest), parser: parser{unit: guessUnit(head)}}
+	r.lines.Buffer(make([]byte, bufferSize/4), 2*maxLine)
+	r.lines.Split(r.split)
+	return r, nil
+}
+
+type failedReader struct{ err error }
+
+func (f failedReader) Read([]byte) (int, error) { return 0, f.err }
+
+// split ends a line at LF, CRLF or CR, and replaces one that is too long.
+func (r *reader) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	end := bytes.IndexByte(data, '\n')
+	if end < 0 {
+		end = len(data)
+	}
+	advance = end + 1
+	if cr := bytes.IndexByte(data[:end], '\r'); cr >= 0 {
+		if end = cr; cr+2 < advance {
+			advance = cr + 1
+		}
+	}
+	if advance > len(data) && !atEOF {
+		if len(data) <= maxLine+1 {
+			return 0, nil, nil
+		}
+		r.overran = true
+		return len(data) - 1, nil, nil
+	}
+	if len(data) == 0 {
+		return 0, nil, nil
+	}
+	if token = data[:end]; r.overran || end > maxLine {
+		r.overran, token = false, []byte("(a line of over 4 MiB)")
+	}
+	return min(advance, len(data)), token, nil
+}
+
+// advance moves to the next entry, counting lines in report, and reports whether
+// there is one.
+func (r *reader) advance(report *Report) (bool, error) {
+	for r.lines.Scan() {
+		r.number++
+		line := r.lines.Text()
+		if strings.Trim(line, " \t\x1a\ufeff[]") == "" {
+			continue
+		}
+		report.Lines++
+		var err error
+		if r.next, err = r.parser.parse(line); err == nil {
+			r.next.size = len(line)
+			r.entries++
+			return true, nil
+		}
+		report.Skipped++
+		if r.problem == nil {
+			r.problem = &Problem{r.name, r.number, err.Error(), strings.Clone(shorten(line))}
+		}
+		if report.FirstSkipped == nil {
+			report.FirstSkipped = r.problem
+		}
+	}
+	switch err := r.lines.Err(); {
+	case errors.Is(err, io.ErrUnexpectedEOF) && r.entries > 0:
+		report.Warnings = append(report.Warnings, fmt.Sprintf("%s is cut off after line %d; the figures cover what could be read.", r.name, r.number))
+	case err != nil:
+		return false, fmt.Errorf("%s: after line %d: %w", r.name, r.number, err)
+	case r.entries == 0 && r.problem != nil:
+		return false, fmt.Errorf("%s:%d: %s, and no other line is readable either; %s", r.name, r.problem.Line, r.problem.Cause, formats)
+	}
+	return false, nil
+}
+
+const formats = "audit reads Caddy's JSON access log, one entry a line, and Apache's or nginx's combined format, gzipped or not"
+
+// shorten cuts text from a log to a length that is worth showing.
+func shorten(s string) string {
+	const limit = 200
+	if len(s) > limit {
+		s = s[:limit] + "…"
+	}
+	return strings.ToValidUTF8(s, "\ufffd")
+}

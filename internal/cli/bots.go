@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+)
+
+func botsCommand() *cobra.Command {
+	return newCommand("bots [NAME|CATEGORY]", "Lists the built-in catalogue of bots",
+		"A bot obeys the first of its tokens that has a group, and * if that is shown.", runBots)
+}
+
+func runBots(_ context.Context, out *output, args []string) (err error) {
+	selected := bots.Default().All()
+	if len(args) > 1 {
+		return errors.New("give one name or category; put a name with spaces in quotes")
+	}
+	if len(args) == 1 {
+		if selected, err = bots.Default().Select(args[0]); err != nil {
+			return err
+		}
+	}
+	if printJSON(out, selected) {
+		return nil
+	}
+	rows := [][]string{{"NAME", "CATEGORY", "OPERATOR", "OBEYS", "HABITS"}}
+	for _, b := range selected {
+		obeys := strings.Join(b.Tokens, " > ")
+		if b.Category == bots.Browser {
+			obeys = "nothing"
+		} else if b.Category.Crawls() && !b.Control {
+			obeys += " > *"
+		}
+		var habits []string
+		if b.Control {
+			habits = append(habits, "control token")
+		}
+		if b.Many {
+			habits = append(habits, "run by many")
+		}
+		if b.IgnoresDelay {
+			habits = append(habits, "ignores Crawl-delay")
+		}
+		rows = append(rows, []string{b.Name, string(b.Category), cmp.Or(b.Operator, "-"), obeys, cmp.Or(strings.Join(habits, ", "), "-")})
+	}
+	out.table(rows)
+	return nil
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+type checker struct {
+	cmd    *cobra.Command
+	server server
+	robots string
+	check  api.Check
+}
+
+func checkCommand() *cobra.Command {
+	c := new(checker)
+	c.cmd = newCommand("check [--robots FILE|URL] (--user-agent UA | --agent TOKEN) TARGET...",
+		"Says whether a bot may fetch a path, and which line decides",
+		`With --robots, a target is a path or a URL, and options have their defaults.
+Without it, a target is a URL, and the running server decides. No budget is spent.
+
+Exits with 1 if any target is refused.`, c.run)
+	flags := c.cmd.Flags()
+	flags.StringVar(&c.robots, "robots", "", "The robots.txt to judge by")
+	flags.StringVar(&c.check.UserAgent, "user-agent", "", "The client's whole User-Agent")
+	flags.StringVar(&c.check.Agent, "agent", "", "The client's robots.txt token, such as GPTBot")
+	flags.StringVar(&c.check.Method, "method", http.MethodGet, "The request's method")
+	flags.StringVar(&c.check.IP, "ip", "", "The client's address, for the running server to verify")
+	c.server.addFlags(c.cmd)
+	return c.cmd
+}
+
+func (c *checker) run(ctx context.Context, out *output, targets []string) error {
+	switch {
+	case c.cmd.Flags().Changed("user-agent") == c.cmd.Flags().Changed("agent"):
+		return errors.New("give either --user-agent or --agent")
+	case len(targets) == 0:
+		return errors.New("give at least one path or URL to check")
+	case c.robots != "" && c.check.IP != "":
+		return errors.New("--ip is for the running server; with --robots no claim is verified")
+	}
+	c.check.Method = strings.ToUpper(c.check.Method)
+	decide, err := c.decider(ctx)
+	if err != nil {
+		return err
+	}
+	var results []api.Result
+	var found error
+	for _, target := range targets {
+		c.check.URL, _, _ = strings.Cut(target, "#") // no client sends a fragment
+		result, err := decide(c.check)
+		if err != nil {
+			return err
+		}
+		if results = append(results, result); result.Verdict != enforce.Allow {
+			found = errFound
+		}
+	}
+	if !printJSON(out, results) {
+		for _, r := range results {
+			out.line("%s: %s: %s", r.Target, r.Verdict, describe(r))
+		}
+	}
+	return found
+}
+
+func (c *checker) decider(ctx context.Context) (func(api.Check) (api.Result, error), error) {
+	if c.robots == "" {
+		return func(check api.Check) (api.Result, error) {
+			if !source.IsURL(check.URL) {
+				return api.Result{}, fmt.Errorf("%q is not a URL; to check a path, give --robots", check.URL)
+			}
+			body, _ := json.Marshal(check) // it has only strings
+			return ask[api.Result](&c.server, http.MethodPost, "/robots/check", bytes.NewReader(body))
+		}, nil
+	}
+	rules, err := readRules(ctx, c.robots)
+	policy := enforce.NewPolicy(rules, nil)
+	return func(check api.Check) (api.Result, error) {
+		if !strings.HasPrefix(check.URL, "/") && !source.IsURL(check.URL) {
+			return api.Result{}, fmt.Errorf("%q is neither a path that starts with / nor a URL", check.URL)
+		}
+		request := enforce.Request{Client: check.Client(bots.Default()), Method: check.Method, Target: check.URL, DryRun: true}
+		return api.NewResult(check.URL, policy.Decide(&request, time.Now())), nil
+	}, err
+}
+
+// explanations are for the reasons that no line explains.
+var explanations = map[enforce.Reason]string{
+	api.NotABot:           "not a known bot, so no rule binds it",
+	enforce.RobotsTxt:     "robots.txt is always open",
+	enforce.OpenPath:      "this path is always open",
+	enforce.Exempt:        "the config exempts it",
+	enforce.NoRules:       "the site's robots.txt cannot be fetched",
+	enforce.NotBound:      "no group binds it",
+	enforce.Allowed:       "no rule matches",
+	enforce.WorkCap:       "matching took too much work",
+	enforce.TargetTooLong: "the target is over 16 KiB",
+}
+
+func describe(r api.Result) string {
+	var parts []string
+	if r.Bot != "" {
+		parts = append(parts, fmt.Sprintf("%s (%s)", r.Bot, r.Category))
+	}
+	if r.Group != "" {
+		parts = append(parts, "group "+r.Group)
+	}
+	switch {
+	case r.Line != 0:
+		parts = append(parts, fmt.Sprintf("line %d: %s", r.Line, r.Rule))
+	case r.Rule != "":
+		parts = append(parts, r.Rule)
+	default:
+		parts = append(parts, explanations[r.Reason])
+	}
+	if r.Reason == enforce.Grace || r.Reason == enforce.Trap || r.Reason == enforce.Banned {
+		parts = append(parts, string(r.Reason))
+	}
+	if r.CrawlDelay > 0 {
+		parts = append(parts, fmt.Sprintf("one request in %g s", r.CrawlDelay))
+	}
+	if r.Verdict != enforce.Allow && !r.Enforced {
+		parts = append(parts, "reported only")
+	}
+	return strings.Join(parts, ", ")
+}
