@@ -1,0 +1,167 @@
+package integration
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"runtime/pprof"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/net/websocket"
+)
+
+func heapInUse() int64 {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// ourGoroutines returns the stacks of goroutines that run the module's code.
+func ourGoroutines() (stacks []string) {
+	var dump strings.Builder
+	pprof.Lookup("goroutine").WriteTo(&dump, 2)
+	for stack := range strings.SplitSeq(dump.String(), "\n\n") {
+		if strings.Contains(strings.ReplaceAll(stack, "caddy-robots/integration_test", ""), "caddyrobots/caddy-robots") {
+			stacks = append(stacks, stack)
+		}
+	}
+	return stacks
+}
+
+func TestSoak(t *testing.T) {
+	const reloads = 200
+	failures := []http.HandlerFunc{answer(200, private), hang, raw(""), raw("\x00garbage"), answer(200, closed), answer(500, ""), answer(200, "<html>")}
+	b := startBackend(t, failures[0])
+	s := newServer(t)
+	s.write("robots.txt", private)
+	load := func(i int) {
+		s.load("servers {\nprotocols h1 h2c\ntrusted_proxies static 127.0.0.1/32\ntrusted_proxies_strict\n}\ngrace_period 1s\n"+unverified,
+			fmt.Sprintf("http://file.test:$PORT {\nrobots {\nfile $DIR/robots.txt\ntrap /trap/\ncontact %d\n}\n%s}\n", i, b.proxy())+
+				"http://*.own.test:$PORT {\nrobots {\nrefresh 10ms\ndisallow ai_training\n}\n"+b.proxy()+"}")
+	}
+	load(0)
+	h2 := *s
+	h2.client = &http.Client{Transport: &http.Transport{Protocols: new(http.Protocols)}}
+	h2.client.Transport.(*http.Transport).Protocols.SetUnencryptedHTTP2(true)
+
+	done := make(chan struct{})
+	var wg sync.WaitGroup
+	var people, refused atomic.Int64
+	for _, client := range []*server{s, &h2} {
+		for _, userAgent := range []string{person, person, gptbot, googlebot, "AcmeBot/1", "curl/8"} {
+			wg.Go(func() {
+				for i := 0; !isClosed(done); i++ {
+					host := []string{"Host: file.test", fmt.Sprintf("Host: %d.own.test", i%7)}[i%2]
+					resp, err := client.try(userAgent, []string{"/", "/private/a", "/a?b"}[i%3], host, from(fmt.Sprint("192.0.2.", i%200)))
+					switch {
+					case err != nil: // Caddy closes connections at a reload
+					case userAgent == person:
+						people.Add(1)
+						assert.Equal(t, 200, resp.status, resp.body)
+					case resp.status != 200:
+						refused.Add(1)
+						assert.Contains(t, []int{403, 429}, resp.status, resp.body)
+					}
+					time.Sleep(time.Millisecond) // leaves the reloads their turn
+				}
+			})
+		}
+	}
+	for i := range reloads {
+		if i%5 == 0 {
+			b.set(failures[i/5%len(failures)])
+			s.write("robots.txt", fmt.Sprintf("%sCrawl-delay: 0.%d\n", private, i))
+		}
+		load(i)
+		time.Sleep(10 * time.Millisecond)
+	}
+	b.set(failures[0])
+	close(done)
+	wg.Wait()
+	h2.client.CloseIdleConnections()
+	t.Logf("%d people's requests, %d refusals of bots", people.Load(), refused.Load())
+	assert.Positive(t, people.Load())
+	assert.Positive(t, refused.Load())
+	assert.Empty(t, s.logged("caddy.log", "panic"))
+
+	require.NoError(t, caddy.Stop())
+	eventually(t, func() bool { return len(ourGoroutines()) == 0 })
+}
+
+// Each config has rules of its own, so that any which outlived it would show.
+func TestReloadsLeaveNoMemoryBehind(t *testing.T) {
+	const size = 1 << 20
+	s := newServer(t)
+	heapAfter := func(from, to int) int64 {
+		for i := from; i < to; i++ {
+			s.write("robots.txt", padded(fmt.Sprintln(private, "#", i), size))
+			s.load(unverified, "robots {\nfile $DIR/robots.txt\ndisallow CCBot\n}\n"+page)
+			s.get(gptbot, "/")
+		}
+		return heapInUse()
+	}
+	before := heapAfter(0, 5)
+	assert.Less(t, heapAfter(5, 45)-before, int64(10*size))
+}
+
+func TestStreamsPassUntouched(t *testing.T) {
+	next := make(chan struct{})
+	mux := http.NewServeMux()
+	mux.Handle("/socket", websocket.Handler(func(conn *websocket.Conn) { io.Copy(conn, conn) }))
+	mux.HandleFunc("/events", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "first")
+		http.NewResponseController(w).Flush()
+		<-next
+	})
+	mux.HandleFunc("/upload", func(w http.ResponseWriter, r *http.Request) {
+		hash := sha256.New()
+		io.Copy(hash, r.Body)
+		fmt.Fprintf(w, "%x", hash.Sum(nil))
+	})
+	app := httptest.NewServer(mux)
+	defer app.Close()
+	defer close(next)
+	s := start(t, unverified, trapped+"reverse_proxy "+app.Listener.Addr().String())
+	upload := bytes.Repeat([]byte("0123456789abcdef"), 2<<20)
+
+	for _, userAgent := range []string{person, gptbot} {
+		config, err := websocket.NewConfig("ws://"+s.address+"/socket", "http://"+s.address)
+		require.NoError(t, err)
+		config.Header.Set("User-Agent", userAgent)
+		conn, err := websocket.DialConfig(config)
+		require.NoError(t, err)
+		var echo string
+		require.NoError(t, websocket.Message.Send(conn, "hello"))
+		require.NoError(t, websocket.Message.Receive(conn, &echo))
+		assert.Equal(t, "hello", echo)
+		conn.Close()
+
+		r, _ := http.NewRequest(http.MethodGet, "http://"+s.address+"/events", nil)
+		r.Header.Set("User-Agent", userAgent)
+		resp, err := s.client.Do(r)
+		require.NoError(t, err)
+		line, _ := bufio.NewReader(resp.Body).ReadString('\n')
+		assert.Equal(t, "first\n", line, "before the response has ended")
+		resp.Body.Close()
+
+		r, _ = http.NewRequest(http.MethodPost, "http://"+s.address+"/upload", bytes.NewReader(upload))
+		r.Header.Set("User-Agent", userAgent)
+		sum, err := s.send(r)
+		require.NoError(t, err)
+		assert.Equal(t, fmt.Sprintf("%x", sha256.Sum256(upload)), sum.body)
+	}
+}
