@@ -49,6 +49,7 @@ func (a *App) route(ctx context.Context, check api.Check, addr netip.Addr) (*Han
 	if err != nil || !source.IsURL(check.URL) || r.Host == "" {
 		return nil, nil, fmt.Errorf("%q is not a URL like https://example.com/page", check.URL)
 	}
+	r.RequestURI = r.URL.RequestURI()
 	r.Header.Set("User-Agent", cmp.Or(check.UserAgent, check.Agent))
 	r.RemoteAddr = netip.AddrPortFrom(cmp.Or(addr, netip.IPv4Unspecified()), 0).String()
 	wanted := cmp.Or(r.URL.Port(), map[string]string{"http": "80", "https": "443"}[r.URL.Scheme])

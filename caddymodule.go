@@ -131,7 +131,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 			return nil
 		}
 		if h.policy.Ignores(&client) || isInternal(r, userAgent) {
-			publish(r, nil)
+			h.publish(r, nil)
 		} else if d := h.decide(r, client); d != nil && d.Refuses() {
 			return h.refuse(w, r, d)
 		}
@@ -150,7 +150,7 @@ func (h *Handler) decide(r *http.Request, client bots.Client) *enforce.Decision 
 		d = new(decision)
 		h.app.state.tally.Add(d)
 	}
-	publish(r, d)
+	h.publish(r, d)
 	return d
 }
 

@@ -15,13 +15,16 @@ import (
 
 // publish shows a decision to the placeholders and the access log. For a person
 // d is nil, and the placeholders are empty: unknown ones would stay as braces.
-func publish(r *http.Request, d *enforce.Decision) {
+func (h *Handler) publish(r *http.Request, d *enforce.Decision) {
 	repl := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
 	if d == nil {
 		repl.Map(personPlaceholders)
 		return
 	}
 	repl.Map((*published)(d).placeholder)
+	if h.server != nil && h.server.Logs == nil {
+		return
+	}
 	if fields, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
 		fields.Set(zap.Object("robots", (*published)(d)))
 	}

@@ -17,22 +17,13 @@ import (
 // request returns r as the client sent it. robots.txt speaks of public URLs, and
 // an earlier handler may have rewritten this one.
 func (h *Handler) request(r *http.Request, client bots.Client) enforce.Request {
-	method, target := original(r)
+	sent := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
 	site := enforce.Site(r.Host)
-	return enforce.Request{Client: client, Site: site, Method: method, Target: target, Peer: h.peer(r, site), HTTP: r}
-}
-
-func original(r *http.Request) (method, target string) {
-	sent, _ := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
-	if sent.RequestURI == "" && sent.URL != nil {
-		return sent.Method, sent.URL.RequestURI()
-	}
-	return sent.Method, sent.RequestURI
+	return enforce.Request{Client: client, Site: site, Method: sent.Method, Target: sent.RequestURI, Peer: h.peer(r, site), HTTP: r}
 }
 
 func originalTarget(r *http.Request) string {
-	_, target := original(r)
-	return target
+	return r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).RequestURI
 }
 
 // userAgent is r.UserAgent without the cost of canonicalising the key.

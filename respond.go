@@ -2,7 +2,6 @@ package caddyrobots
 
 import (
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -44,16 +43,16 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Deci
 		h.writeBanPage(w, r, d)
 		return nil
 	}
+	body := explain(make([]byte, 0, 128), d)
 	if h.HandleErrors {
-		return caddyhttp.Error(d.Status(), errors.New(explain(d)))
+		return caddyhttp.Error(d.Status(), errors.New(string(body)))
 	}
-	body := explain(d) + "\n"
 	if h.Contact != "" {
-		body += "Contact: " + h.Contact + "\n"
+		body = append(append(body, "\nContact: "...), h.Contact...)
 	}
 	header["Content-Type"] = []string{plainText}
 	w.WriteHeader(d.Status())
-	_, _ = io.WriteString(w, body) // the client has gone
+	_, _ = w.Write(append(body, '\n')) // the client has gone
 	return nil
 }
 
@@ -61,21 +60,33 @@ func wholeSeconds(d time.Duration) string {
 	return strconv.FormatInt(int64((d+time.Second-1)/time.Second), 10)
 }
 
-// explain says in one line why a bot is refused.
-func explain(d *enforce.Decision) string {
-	cause := d.Cause.String() + " (line " + strconv.Itoa(d.Cause.Line) + " of /robots.txt)"
-	if d.Cause.Line == 0 {
-		cause = d.Cause.String() + " (a setting of this site; see also /robots.txt)"
+// explain appends one line that says why a bot is refused. It runs for each
+// request of a flood, so it makes no string.
+func explain(b []byte, d *enforce.Decision) []byte {
+	add := func(parts ...string) {
+		for _, part := range parts {
+			b = append(b, part...)
+		}
 	}
 	switch d.Reason {
-	case enforce.CrawlDelay:
-		return d.Bot + " is too fast, and may retry in " + wholeSeconds(d.RetryAfter) + " s: " + cause
-	case enforce.Impostor:
-		return "This address is not one of " + d.Bot + "'s: " + cause
-	case enforce.Trap, enforce.Banned:
-		return d.Bot + "'s address is banned for a while, for a request that ignored " + cause
 	case enforce.TargetTooLong:
-		return d.Bot + " sent a URL of over 16 KiB, too long to check against /robots.txt"
+		add(d.Bot, " sent a URL of over 16 KiB, too long to check against /robots.txt")
+		return b
+	case enforce.CrawlDelay:
+		add(d.Bot, " is too fast, and may retry in ", wholeSeconds(d.RetryAfter), " s: ")
+	case enforce.Impostor:
+		add("This address is not one of ", d.Bot, "'s: ")
+	case enforce.Trap, enforce.Banned:
+		add(d.Bot, "'s address is banned for a while, for a request that ignored ")
+	default:
+		add(d.Bot, " may not fetch this: ")
 	}
-	return d.Bot + " may not fetch this: " + cause
+	if add(d.Cause.Key); d.Cause.Value != "" {
+		add(": ", d.Cause.Value)
+	}
+	if d.Cause.Line == 0 {
+		return append(b, " (a setting of this site; see also /robots.txt)"...)
+	}
+	b = strconv.AppendInt(append(b, " (line "...), int64(d.Cause.Line), 10)
+	return append(b, " of /robots.txt)"...)
 }

@@ -44,7 +44,7 @@ type Bans struct {
 	table *banTable
 
 	mu   sync.Mutex
-	used *cache.Cache[banKey, *Ban] // the same bans, for choosing which to forget
+	used *cache.Cache[uint64, *Ban] // the same bans by hash, for choosing which to forget
 }
 
 type banTable struct {
@@ -56,15 +56,19 @@ type banTable struct {
 
 // NewBans returns an empty set.
 func NewBans() *Bans {
-	b := &Bans{seed: maphash.MakeSeed(), table: new(banTable), used: cache.New[banKey, *Ban](maxBans, maxBansBytes)}
-	b.used.OnEvict = func(key banKey, _ *Ban) { b.put(key, nil) }
+	b := &Bans{seed: maphash.MakeSeed(), table: new(banTable), used: cache.New[uint64, *Ban](maxBans, maxBansBytes)}
+	b.used.OnEvict = func(_ uint64, ban *Ban) { b.put(ban.key(), nil) }
 	return b
+}
+
+func (b *Bans) hash(key banKey) uint64 {
+	address := key.network.Addr().As16()
+	return maphash.String(b.seed, key.site) ^ maphash.Bytes(b.seed, address[:])*3 // or equal bytes would cancel out
 }
 
 // locate returns a key's bucket, and its bits in that bucket's filter.
 func (b *Bans) locate(key banKey) (bucket, bits uint64) {
-	address := key.network.Addr().As16()
-	hash := maphash.String(b.seed, key.site) ^ maphash.Bytes(b.seed, address[:])
+	hash := b.hash(key)
 	return hash % banBuckets, 1<<(hash>>58) | 1<<(hash>>52&63) | 1<<(hash>>46&63)
 }
 
@@ -90,10 +94,11 @@ func (b *Bans) Find(site string, addr netip.Addr, now time.Time) *Ban {
 func (b *Bans) Apply(ban Ban, now time.Time) (changed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	old, _ := b.used.Peek(ban.key())
+	hash := b.hash(ban.key())
+	old, _ := b.used.Peek(hash)
 	wasBanned := old != nil && now.Before(old.Until)
 	if ban.Lifted {
-		b.used.Delete(ban.key())
+		b.used.Delete(hash)
 		b.put(ban.key(), nil)
 		return wasBanned
 	}
@@ -101,7 +106,7 @@ func (b *Bans) Apply(ban Ban, now time.Time) (changed bool) {
 		return false
 	}
 	b.put(ban.key(), &ban)
-	b.used.Set(ban.key(), &ban, len(ban.Site)+len(ban.Rule))
+	b.used.Set(hash, &ban, len(ban.Site)+len(ban.Rule))
 	return !wasBanned
 }
 
@@ -128,19 +133,19 @@ func (b *Bans) put(key banKey, ban *Ban) {
 func (b *Bans) touch(ban *Ban) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used.Get(ban.key())
+	b.used.Get(b.hash(ban.key()))
 }
 
 // All returns the bans in force, the latest first, and forgets expired ones.
 func (b *Bans) All(now time.Time) []Ban {
 	bans := []Ban{}
 	b.mu.Lock()
-	for key, ban := range b.used.All() {
+	for hash, ban := range b.used.All() {
 		if now.Before(ban.Until) {
 			bans = append(bans, *ban)
 		} else {
-			b.used.Delete(key)
-			b.put(key, nil)
+			b.used.Delete(hash)
+			b.put(ban.key(), nil)
 		}
 	}
 	b.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/versus"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -40,38 +41,23 @@ func BenchmarkDecideCorpus(b *testing.B) {
 			sites[host] = probe{policy: NewPolicy(Compile(text), budgets), peer: peer, site: host}
 		}
 	}
-	var probes []probe
+	var probes []*probe
 	for _, row := range corpus.Rows(b, "verdicts.tsv.gz") {
 		if p, ok := sites[row[0]]; ok {
 			p.token, p.userAgent, p.target = row[1], userAgents[row[1]], row[2]
-			probes = append(probes, p)
+			probes = append(probes, &p)
 		}
 	}
 	catalogue, now := bots.Default(), time.Now()
-	run := func(name string, decide func(*probe)) {
-		b.Run(name, func(b *testing.B) {
-			round := func() {
-				for i := range probes {
-					decide(&probes[i])
-				}
-			}
-			round() // makes the budgets
-			round()
-			b.ReportAllocs()
-			for b.Loop() {
-				round()
-			}
-			b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(probes)), "ns/op")
-		})
-	}
-	run("ours", func(p *probe) {
-		p.policy.Decide(&Request{Client: catalogue.Identify(p.userAgent), Site: p.site, Method: "GET", Target: p.target}, now)
-	})
-	run("ours-match", func(p *probe) { // the same job as the peer's
-		var buf [256]byte
-		groupFor(p.policy.Source.(*Snapshot).File, []string{p.token}).Match(robots.NewTarget(p.target, buf[:]))
-	})
-	run("temoto", func(p *probe) { p.peer.TestAgent(p.target, p.token) })
+	versus.Run(b,
+		versus.Each("ours", probes, func(p *probe) {
+			p.policy.Decide(&Request{Client: catalogue.Identify(p.userAgent), Site: p.site, Method: "GET", Target: p.target}, now)
+		}),
+		versus.Each("same-job", probes, func(p *probe) {
+			var buf [256]byte
+			groupFor(p.policy.Source.(*Snapshot).File, []string{p.token}).Match(robots.NewTarget(p.target, buf[:]))
+		}),
+		versus.Each("temoto", probes, func(p *probe) { p.peer.TestAgent(p.target, p.token) }))
 }
 
 // realRules returns a file of n rules drawn from real files, and targets of
@@ -101,27 +87,23 @@ func realRules(b *testing.B, n int) (text string, targets []string) {
 	return file.String(), targets
 }
 
-func BenchmarkMatch(b *testing.B) {
-	for _, n := range []int{12, 500, 5000} {
-		text, targets := realRules(b, n)
-		b.Run(fmt.Sprint("rules=", n), func(b *testing.B) {
-			g := robots.Parse(text).Wildcard()
-			var buf [512]byte
-			b.ReportAllocs()
-			for i := 0; b.Loop(); i++ {
-				g.Match(robots.NewTarget(targets[i%len(targets)], buf[:]))
-			}
-		})
-	}
-	b.Run("temoto/rules=12", func(b *testing.B) {
-		text, targets := realRules(b, 12)
-		peer, err := robotstxt.FromString(text)
-		require.NoError(b, err)
-		g := peer.FindGroup("*")
-		for i := 0; b.Loop(); i++ {
-			g.Test(targets[i%len(targets)])
-		}
-	})
+func matching(b *testing.B, name string, rules int) versus.Side {
+	text, targets := realRules(b, rules)
+	g := robots.Parse(text).Wildcard()
+	var buf [512]byte
+	return versus.Each(name, slices.Repeat(targets, 10), func(target string) { g.Match(robots.NewTarget(target, buf[:])) })
+}
+
+func BenchmarkMatch12Rules(b *testing.B) {
+	text, targets := realRules(b, 12)
+	peer, err := robotstxt.FromString(text)
+	require.NoError(b, err)
+	g := peer.FindGroup("*")
+	versus.Run(b, matching(b, "ours", 12), versus.Each("temoto", slices.Repeat(targets, 10), func(target string) { g.Test(target) }))
+}
+
+func BenchmarkMatchManyRules(b *testing.B) {
+	versus.Run(b, matching(b, "500-rules", 500), matching(b, "5000-rules", 5000))
 }
 
 func BenchmarkMatchWorstCase(b *testing.B) {
@@ -136,35 +118,27 @@ func BenchmarkMatchWorstCase(b *testing.B) {
 }
 
 func BenchmarkParseCorpus(b *testing.B) {
-	files := corpus.Files(b)
-	b.Run("ours", func(b *testing.B) {
-		for b.Loop() {
-			for _, text := range files {
-				robots.Parse(text)
-			}
-		}
-	})
-	b.Run("temoto", func(b *testing.B) {
-		for b.Loop() {
-			for _, text := range files {
-				_, _ = robotstxt.FromString(text) // it refuses a few
-			}
-		}
-	})
+	files := slices.Collect(maps.Values(corpus.Files(b)))
+	versus.Run(b,
+		versus.Each("temoto", files, func(text string) { _, _ = robotstxt.FromString(text) }), // it refuses a few
+		versus.Each("ours", files, func(text string) { robots.Parse(text) }))
 }
 
+// BenchmarkParseSize reports the cost of a KiB, in a small file and in the largest.
 func BenchmarkParseSize(b *testing.B) {
 	rules, _ := realRules(b, 200_000)
 	var distinct strings.Builder // there are too few real rules, so number them
 	for i, line := range strings.Split(rules, "\n") {
 		distinct.WriteString(strings.Replace(line, ": /", fmt.Sprintf(": /%d/", i%97), 1) + "\n")
 	}
-	for _, kib := range []int{256, 4096} {
-		b.Run(fmt.Sprint("KiB=", kib), func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				robots.Parse(distinct.String()[:kib<<10])
-			}
-		})
+	sized := func(kib int) versus.Side {
+		return versus.Side{Name: fmt.Sprint(kib, "KiB"), Round: func() versus.Cost {
+			return versus.Time(4096, func() {
+				for range 4096 / kib {
+					robots.Parse(distinct.String()[:kib<<10])
+				}
+			})
+		}}
 	}
+	versus.Run(b, sized(256), sized(4096))
 }

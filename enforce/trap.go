@@ -126,7 +126,7 @@ func (c *inquiry) ban() {
 	d := &c.decision
 	ban := Ban{
 		Site: strings.Clone(c.Site), Network: Network(c.Peer.Addr), Until: c.now.Add(c.Traps.banFor),
-		Rule: strings.Clone(d.Cause.String()), Line: d.Cause.Line,
+		Rule: d.Cause.String(), Line: d.Cause.Line,
 	}
 	if c.Traps.bans.Apply(ban, c.now) {
 		name := ""

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/caddyrobots/caddy-robots/internal/versus"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
@@ -108,16 +109,17 @@ func TestBanLimit(t *testing.T) {
 }
 
 func BenchmarkPersonWithBans(b *testing.B) {
-	for _, n := range []int{1, 100_000} {
-		b.Run(fmt.Sprint("bans=", n), func(b *testing.B) {
-			s := newSite(b, "", "/trap/")
-			fill(s.Traps.bans, n, s.now)
-			r := request(browser, foe, "/a/page")
-			b.ReportAllocs()
-			for i := 0; b.Loop(); i++ {
-				r.Peer.Addr = netip.AddrFrom4([4]byte{203, 0, byte(i >> 8 & 15), byte(i)})
-				s.Decide(r, s.now)
-			}
+	var addrs []netip.Addr
+	for i := range 4096 {
+		addrs = append(addrs, netip.AddrFrom4([4]byte{203, 0, byte(i >> 8), byte(i)}))
+	}
+	with := func(bans int) versus.Side {
+		s, r := newSite(b, "", "/trap/"), request(browser, foe, "/a/page")
+		fill(s.Traps.bans, bans, s.now)
+		return versus.Each(fmt.Sprint(bans, "-bans"), addrs, func(addr netip.Addr) {
+			r.Peer.Addr = addr
+			s.Decide(r, s.now)
 		})
 	}
+	versus.Run(b, with(1), with(maxBans))
 }

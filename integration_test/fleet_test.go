@@ -5,9 +5,7 @@ package integration
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,14 +20,10 @@ import (
 
 const password = "p@ss/w:rd hunter2"
 
-// spawn runs a Caddy of the fleet in a process of its own.
+// spawn runs a Caddy of the fleet.
 func spawn(t *testing.T, redis *testenv.Redis, site string) *server {
 	s := newServer(t)
-	s.write("Caddyfile", s.caddyfile(behindProxy+"robots {\nverify off\nredis redis://:{env.REDIS_PASSWORD}@"+redis.Address+"\n}", site))
-	cmd := exec.Command("caddy", "run", "--config", filepath.Join(s.dir, "Caddyfile"))
-	cmd.Env = append(os.Environ(), "REDIS_PASSWORD="+password, "XDG_DATA_HOME="+s.dir, "XDG_CONFIG_HOME="+s.dir)
-	testenv.Start(t, cmd, s.address)
-	eventually(t, func() bool { return len(s.logged("caddy.log", "serving initial configuration")) > 0 })
+	s.runProcess(behindProxy+"robots {\nverify off\nredis redis://:{env.REDIS_PASSWORD}@"+redis.Address+"\n}", site, "REDIS_PASSWORD="+password)
 	return s
 }
 

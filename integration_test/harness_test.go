@@ -17,6 +17,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -75,12 +76,12 @@ func TestMain(m *testing.M) {
 
 // A server is a Caddy with a directory of its own.
 type server struct {
-	t                   *testing.T
+	t                   testing.TB
 	dir, address, admin string
 	client              *http.Client
 }
 
-func newServer(t *testing.T) *server {
+func newServer(t testing.TB) *server {
 	transport := &http.Transport{
 		MaxIdleConnsPerHost: 32, DisableCompression: true,
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true, ServerName: "a.test"},
@@ -97,7 +98,7 @@ func newServer(t *testing.T) *server {
 }
 
 // start runs a Caddy with one site for any host. See caddyfile.
-func start(t *testing.T, global, site string) *server {
+func start(t testing.TB, global, site string) *server {
 	s := newServer(t)
 	s.load(global, site)
 	return s
@@ -153,6 +154,16 @@ func (s *server) tryLoad(global, site string) error {
 func (s *server) load(global, site string) {
 	s.t.Helper()
 	require.NoError(s.t, s.tryLoad(global, site))
+}
+
+// runProcess runs a config in a process of its own, with more of an environment.
+func (s *server) runProcess(global, site string, env ...string) (pid int) {
+	s.write("Caddyfile", s.caddyfile(global, site))
+	cmd := exec.Command("caddy", "run", "--config", filepath.Join(s.dir, "Caddyfile"))
+	cmd.Env = slices.Concat(os.Environ(), env, []string{"XDG_DATA_HOME=" + s.dir, "XDG_CONFIG_HOME=" + s.dir})
+	testenv.Start(s.t, cmd, s.address)
+	eventually(s.t, func() bool { return len(s.logged("caddy.log", "serving initial configuration")) > 0 })
+	return cmd.Process.Pid
 }
 
 // inline returns a directive with these rules and further options.
@@ -242,7 +253,7 @@ func (s *server) callAdmin(method, path, body string) response {
 
 func (s *server) metrics() string { return s.callAdmin(http.MethodGet, "/metrics", "").body }
 
-func decode[T any](t *testing.T, text string) (value T) {
+func decode[T any](t testing.TB, text string) (value T) {
 	t.Helper()
 	require.NoError(t, json.Unmarshal([]byte(text), &value), text)
 	return value
@@ -256,7 +267,7 @@ func (s *server) logged(name, text string) []string {
 
 // eventually waits for what happens in the background. Its patience is no claim
 // about speed.
-func eventually(t *testing.T, condition func() bool) {
+func eventually(t testing.TB, condition func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(10 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "it never happened")

@@ -108,7 +108,7 @@ func TestTrapInChromium(t *testing.T) {
 	// Browsers mark their requests to a secure origin, which localhost is, more fully.
 	for i, site := range []string{"http://a.localhost:" + port, "http://a.test:" + port} {
 		require.NoError(t, chromedp.Do(browser, chromedp.Navigate("http://other.test:"+port+"/embed?trap="+site+"/trap/")))
-eventually(t, func() bool { return len(s.logged("access.log", `"uri":"/trap/?img=`)) == 2*(i+1) })
+		eventually(t, func() bool { return len(s.logged("access.log", `"uri":"/trap/?img=`)) == 2*(i+1) })
 		assert.Zero(t, s.bans().Total, "another site's image bans nobody")
 
 		require.NoError(t, chromedp.Do(browser, chromedp.Navigate(site+"/trap/")))

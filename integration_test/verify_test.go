@@ -28,7 +28,7 @@ const (
 )
 
 // startOperators answers for every operator's list, and counts the requests.
-func startOperators(t *testing.T, list http.HandlerFunc) *atomic.Int32 {
+func startOperators(t testing.TB, list http.HandlerFunc) *atomic.Int32 {
 	requests := new(atomic.Int32)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)

@@ -26,9 +26,9 @@ const (
 
 // An answer is what reverse DNS says of an address.
 type answer struct {
-	name    string // in a crawler's domain, and confirmed; or empty
-	certain bool   // the lookup did not fail
-	expires time.Time
+	name    string        // in a crawler's domain, and confirmed; or empty
+	certain bool          // the lookup did not fail
+	expires time.Duration // since the cache's epoch
 }
 
 // A resolver is a DNS server to ask.
@@ -83,14 +83,16 @@ func inDomain(name, domain string) bool {
 
 // A dnsCache holds answers, and merges and bounds the lookups for them.
 type dnsCache struct {
+	epoch time.Time
+
 	mu      sync.Mutex
 	server  string // that gave the answers
-	answers *cache.Cache[netip.Addr, answer]
+	answers *cache.Cache[[16]byte, answer]
 	pending map[netip.Addr]chan struct{}
 }
 
 func newDNSCache() *dnsCache {
-	return &dnsCache{answers: cache.New[netip.Addr, answer](maxAnswers, 0), pending: make(map[netip.Addr]chan struct{})}
+	return &dnsCache{epoch: time.Now(), answers: cache.New[[16]byte, answer](maxAnswers, 0), pending: make(map[netip.Addr]chan struct{})}
 }
 
 // get returns what is known of addr. If a lookup is under way and worth waiting
@@ -99,10 +101,11 @@ func (c *dnsCache) get(ctx context.Context, r resolver, addr netip.Addr, now tim
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.server != r.server {
-		c.server, c.answers = r.server, cache.New[netip.Addr, answer](maxAnswers, 0)
+		c.server, c.answers = r.server, cache.New[[16]byte, answer](maxAnswers, 0)
 	}
-	a, _ := c.answers.Get(addr)
-	if now.Before(a.expires) {
+	a, ok := c.answers.Get(addr.As16())
+	overdue := now.Sub(c.epoch) - a.expires
+	if ok && overdue < 0 {
 		return a, nil
 	}
 	done := c.pending[addr]
@@ -112,7 +115,7 @@ func (c *dnsCache) get(ctx context.Context, r resolver, addr netip.Addr, now tim
 		go c.lookup(ctx, r, addr, now)
 	}
 	// A crawler stays verified while its answer is renewed.
-	if a.name != "" && now.Before(a.expires.Add(confirmedTTL)) {
+	if a.name != "" && overdue < confirmedTTL {
 		return a, nil
 	}
 	return answer{}, done
@@ -129,11 +132,11 @@ func (c *dnsCache) lookup(ctx context.Context, r resolver, addr netip.Addr, now 
 	} else if a.certain {
 		ttl = refutedTTL
 	}
-	a.expires = now.Add(time.Since(start) + ttl)
+	a.expires = now.Sub(c.epoch) + time.Since(start) + ttl
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.answers.Set(addr, a, 0)
+	c.answers.Set(addr.As16(), a, 0)
 	close(c.pending[addr])
 	delete(c.pending, addr)
 }

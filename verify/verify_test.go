@@ -22,6 +22,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
+	"github.com/caddyrobots/caddy-robots/internal/versus"
 )
 
 var (
@@ -228,36 +229,45 @@ func TestCachedCheckDoesNotAllocate(t *testing.T) {
 	}))
 }
 
+func TestAnswerLimit(t *testing.T) {
+	v, dns := newVerifier(t)
+	dns.Host("192.0.2.1", "spider.yandex.ru")
+	now, answers := time.Now(), v.cache.dns
+	require.Equal(t, Verified, settled(v, yandex, "192.0.2.1", now))
+	addr := netip.MustParseAddr("2001:db8::")
+	for held := 2; held <= 100_001; held++ {
+		addr = addr.Next()
+		answers.answers.Set(addr.As16(), answer{certain: true, expires: time.Hour}, 0)
+		require.Equal(t, min(held, 100_000), answers.answers.Len())
+	}
+	dns.Fail(false)
+	assert.Equal(t, Verified, v.Check(yandex, from("192.0.2.1"), now), "a flood spares the answer that is in use")
+}
+
 func BenchmarkCheck(b *testing.B) {
-	check := func(b *testing.B, v *Verifier, bot *bots.Bot, peers []Peer) {
+	const checks = 10_000
+	side := func(name string, v *Verifier, bot *bots.Bot, peers []Peer) versus.Side {
 		now := time.Now()
 		for _, peer := range peers {
 			require.Equal(b, Verified, settled(v, bot, peer.Addr.String(), now))
 		}
-		b.ReportAllocs()
-		for i := 0; b.Loop(); i++ {
-			v.Check(bot, peers[i%len(peers)], now)
+		return versus.Each(name, slices.Repeat(peers, checks/len(peers)), func(peer Peer) { v.Check(bot, peer, now) })
+	}
+	listOf := func(n int) versus.Side {
+		var list strings.Builder
+		var peers []Peer
+		for i := range n {
+			addr := netip.AddrFrom4([4]byte{198, 18 + byte(i>>13), byte(i >> 5), byte(i << 3)})
+			fmt.Fprintln(&list, netip.PrefixFrom(addr, 29))
+			peers = append(peers, Peer{Addr: addr.Next()})
 		}
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, list.String()) }))
+		defer server.Close()
+		v, _ := newVerifier(b)
+		require.NoError(b, v.SetRanges(gptbot, []string{server.URL}))
+		return side(fmt.Sprint(n, "-prefixes"), v, gptbot, peers)
 	}
-	for _, n := range []int{10, 10_000} {
-		b.Run(fmt.Sprint("prefixes=", n), func(b *testing.B) {
-			var list strings.Builder
-			var peers []Peer
-			for i := range n {
-				addr := netip.AddrFrom4([4]byte{198, 18 + byte(i>>13), byte(i >> 5), byte(i << 3)})
-				fmt.Fprintln(&list, netip.PrefixFrom(addr, 29))
-				peers = append(peers, Peer{Addr: addr.Next()})
-			}
-			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, list.String()) }))
-			defer server.Close()
-			v, _ := newVerifier(b)
-			require.NoError(b, v.SetRanges(gptbot, []string{server.URL}))
-			check(b, v, gptbot, peers)
-		})
-	}
-	b.Run("dns", func(b *testing.B) {
-		v, dns := newVerifier(b)
-		dns.Host("192.0.2.1", "spider.yandex.ru")
-		check(b, v, yandex, []Peer{from("192.0.2.1")})
-	})
+	v, dns := newVerifier(b)
+	dns.Host("192.0.2.1", "spider.yandex.ru")
+	versus.Run(b, listOf(10), listOf(10_000), side("dns", v, yandex, []Peer{from("192.0.2.1")}))
 }

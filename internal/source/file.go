@@ -1,6 +1,7 @@
 package source
 
 import (
+	"crypto/sha256"
 	"os"
 	"sync/atomic"
 	"time"
@@ -23,10 +24,12 @@ type File[T any] struct {
 	problem atomic.Pointer[error]
 
 	// Only Poll uses these.
-	text    string // of the copy
+	sum     checksum // of the copy's text, which many files may share
 	info    os.FileInfo
-	pending *string // what the previous poll saw, if that was new
+	pending *checksum // what the previous poll saw, if that was new
 }
+
+type checksum = [sha256.Size]byte
 
 // OpenFile reads a file of at most limit bytes.
 func OpenFile[T any](path string, limit int, parse func(string) (T, error)) (*File[T], error) {
@@ -62,13 +65,13 @@ func (f *File[T]) poll() error {
 	pending := f.pending
 	f.info, f.pending = nil, nil
 	text, err := ReadFile(f.path, f.limit)
-	switch {
+	switch sum := sha256.Sum256([]byte(text)); {
 	case err != nil:
 		return err
-	case text == f.text:
+	case sum == f.sum:
 		f.info = info
-	case pending == nil || *pending != text:
-		f.pending = &text
+	case pending == nil || *pending != sum:
+		f.pending = &sum
 	default:
 		return f.accept(text)
 	}
@@ -80,7 +83,7 @@ func (f *File[T]) accept(text string) error {
 	if err != nil {
 		return &os.PathError{Op: "read", Path: f.path, Err: err}
 	}
-	f.text = text
+	f.sum = sha256.Sum256([]byte(text))
 	f.copy.Store(&Copy[T]{value, time.Now()})
 	return nil
 }

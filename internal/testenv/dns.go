@@ -73,7 +73,7 @@ func (d *DNS) Fail(silent bool) {
 	d.rcode, d.silent = dns.RcodeServerFailure, silent
 }
 
-// Queries returns the names that were asked for.
+// Queries returns the first thousand names that were asked for.
 func (d *DNS) Queries() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -85,7 +85,9 @@ func (d *DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	q := query.Question[0]
-	d.queries = append(d.queries, q.Name)
+	if len(d.queries) < 1000 {
+		d.queries = append(d.queries, q.Name)
+	}
 	if d.silent {
 		return
 	}

@@ -1,0 +1,113 @@
+package integration
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"net/url"
+	"testing"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+	"github.com/caddyrobots/caddy-robots/internal/versus"
+)
+
+// wikimedia returns a directive with a large site's rules and the AI list. Its
+// bots come from loopback, which is never looked up.
+func wikimedia(b *testing.B) string {
+	return fmt.Sprintf("robots {\nfile %q\ninclude %q\n}\n", corpus.Path(b, "platforms/wikimedia.txt"), corpus.Path(b, "platforms/ai-list.txt"))
+}
+
+// runningServer returns the HTTP server of the config in this process.
+func runningServer(b *testing.B) *caddyhttp.Server {
+	app, err := caddy.ActiveContext().App("http")
+	require.NoError(b, err)
+	return app.(*caddyhttp.App).Servers["srv0"]
+}
+
+// BenchmarkHandlerOnPerson times the handler alone, on requests as Caddy prepares them.
+func BenchmarkHandlerOnPerson(b *testing.B) {
+	agents, recipe := corpus.Browsers(b), corpus.Recipe(b)
+	start(b, "", wikimedia(b))
+	server, w := runningServer(b), httptest.NewRecorder()
+	handler := server.Routes[0].Handlers[0]
+	next := caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { return nil })
+	prepare := func(userAgent string) *http.Request {
+		r := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/a"}, RequestURI: "/a", Header: http.Header{"User-Agent": {userAgent}}}
+		return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, server)
+	}
+	versus.Run(b,
+		versus.Prepared("ours", agents, prepare, func(r *http.Request) { handler.ServeHTTP(w, r, next) }),
+		versus.Each("recipe", agents, func(ua string) { recipe.MatchString(ua) }))
+	require.Empty(b, w.Header())
+}
+
+// BenchmarkMillionClients fills every table at once: each request has a host, an
+// address and a User-Agent of its own, and each host a robots.txt of its own.
+func BenchmarkMillionClients(b *testing.B) {
+	startOperators(b, answer(200, crawlerList))
+	start(b, resolvingWith(testenv.StartDNS(b)), "robots {\ntrap /trap/\n}\n"+
+		"respond /robots.txt `"+private+"Crawl-delay: 3600\nSitemap: https://{http.request.host}/sitemap.xml`\n"+page)
+	server := runningServer(b)
+	ctx := context.WithValue(b.Context(), http.LocalAddrContextKey, new(net.TCPAddr))
+	get := func(userAgent, host, target string, addr netip.Addr) int {
+		r, w := httptest.NewRequestWithContext(ctx, http.MethodGet, target, nil), httptest.NewRecorder()
+		r.Host, r.RemoteAddr = host, netip.AddrPortFrom(addr, 1).String()
+		r.Header.Set("User-Agent", userAgent)
+		server.ServeHTTP(w, r)
+		return w.Code
+	}
+	active := func() int { return get("ActiveBot/1", "a.test", "/", netip.MustParseAddr(unlisted)) }
+	require.Equal(b, 200, active())
+
+	before := heapInUse()
+	for i := range 1_000_000 {
+		host := fmt.Sprintf("host-%d.test", i)
+		addr := netip.AddrFrom16([16]byte{0x20, 0x01, 0x0d, 0xb8, 2, byte(i >> 16), byte(i >> 8), byte(i), 15: 1})
+		switch i % 3 {
+		case 0: // a budget
+			require.Equal(b, 200, get(fmt.Sprintf("Crawler%d/1", i), host, "/", addr))
+		case 1: // a ban
+			require.Equal(b, 403, get(fmt.Sprint(person, ".", i), host, "/trap/", addr))
+		case 2: // a DNS answer
+			require.Equal(b, 200, get(fmt.Sprint(googlebot, " ", i), host, "/", addr))
+		}
+		if i%1000 == 0 {
+			require.Equal(b, 429, active(), "the active bot's budget holds")
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(heapInUse()-before)/(1<<20), "MiB")
+}
+
+// BenchmarkSitesWithOneFile reports the memory that a large file adds to a config.
+func BenchmarkSitesWithOneFile(b *testing.B) {
+	rules := "User-agent: *\n"
+	for i := range 10_000 {
+		rules += fmt.Sprintf("Disallow: /section-%d/*/page\n", i)
+	}
+	heapWith := func(sites int, rules string) int64 {
+		s, config := newServer(b), ""
+		s.write("robots.txt", rules)
+		for i := range sites {
+			config += fmt.Sprintf("http://%d.test:$PORT {\nrobots {\nfile $DIR/robots.txt\ndisallow ai_training\n}\n}\n", i)
+		}
+		s.load(unverified, config)
+		defer caddy.Stop()
+		return heapInUse()
+	}
+	added := func(sites int) float64 {
+		small := heapWith(sites, private)
+		return float64(heapWith(sites, rules)-small) / (1 << 20)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(added(1), "1-site:MiB")
+	b.ReportMetric(added(100), "100-sites:MiB")
+}

@@ -1,0 +1,90 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+	"github.com/caddyrobots/caddy-robots/internal/versus"
+)
+
+// wrkScript sends the User-Agents of a file in turn, and prints the number of
+// responses, and of those that refused.
+const wrkScript = `
+local requests, sent = {}, 0
+function init(args)
+	for agent in io.lines(args[1]) do
+		requests[#requests+1] = wrk.format("GET", "/wiki/Main_Page", {["User-Agent"] = agent})
+	end
+end
+function request()
+	sent = sent + 1
+	return requests[sent % #requests + 1]
+end
+function done(summary)
+	print("counted " .. summary.requests .. " " .. summary.errors.status)
+end
+`
+
+var wrkCounts = regexp.MustCompile(`counted (\d+) (\d+)`)
+
+// cpuTime returns how long a process's threads have run.
+func cpuTime(b *testing.B, pid int) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	require.NotEmpty(b, threads)
+	for _, path := range threads {
+		ns, err := strconv.ParseInt(strings.Fields(corpus.ReadFile(b, path))[0], 10, 64)
+		require.NoError(b, err)
+		total += time.Duration(ns)
+	}
+	return total
+}
+
+// loaded returns a side that puts a Caddy process under load from wrk. Its cost
+// is Caddy's CPU time, which varies far less than the rate of requests.
+func loaded(b *testing.B, name, site string, userAgents []string, refused bool) versus.Side {
+	wrk, s := testenv.Program(b, "wrk"), newServer(b)
+	s.write("load.lua", wrkScript)
+	s.write("agents.txt", strings.Join(userAgents, "\n"))
+	pid := s.runProcess("", site+page, "GOMAXPROCS=1") // leaves wrk a core
+	return versus.Side{Name: name, Round: func() versus.Cost {
+		var out strings.Builder
+		cmd := exec.Command(wrk, "-t1", "-c16", "-d1", "-s", "load.lua", "http://"+s.address, "--", "agents.txt")
+		cmd.Dir, cmd.Stdout = s.dir, &out
+		before := cpuTime(b, pid)
+		require.NoError(b, cmd.Start())
+		time.Sleep(150 * time.Millisecond) // shorter than wrk's shortest run
+		require.NoError(b, cmd.Process.Signal(os.Interrupt))
+		require.NoError(b, cmd.Wait())
+		spent := cpuTime(b, pid) - before
+
+		counts := wrkCounts.FindStringSubmatch(out.String())
+		require.NotNil(b, counts, out.String())
+		require.Equal(b, map[bool]string{false: "0", true: counts[1]}[refused], counts[2], "refusals by %s", name)
+		requests, _ := strconv.ParseFloat(counts[1], 64)
+		return versus.Cost{Nanoseconds: float64(spent) / requests, Allocs: -1, Bytes: -1}
+	}}
+}
+
+// BenchmarkThroughput compares CPU time per request, so a rate relative to bare
+// Caddy's is the inverse of the ratio that it reports.
+func BenchmarkThroughput(b *testing.B) {
+	people, bots := corpus.Browsers(b), []string{gptbot, "CCBot/2.0 (https://commoncrawl.org/faq/)"}
+	recipe := "@ai header_regexp User-Agent `" + corpus.Recipe(b).String() + "`\nrespond @ai 403\n"
+	versus.Run(b,
+		loaded(b, "bare", "", people, false),
+		loaded(b, "control", "", people, false),
+		loaded(b, "people", wikimedia(b), people, false),
+		loaded(b, "refused", wikimedia(b), bots, true),
+		loaded(b, "recipe", recipe, people, false))
+}

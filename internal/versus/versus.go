@@ -1,0 +1,112 @@
+// Package versus lets a benchmark compare costs on a noisy machine. The sides
+// take turns in many short rounds, so that whatever slows one slows its
+// neighbours too, and the result is the median of the rounds' ratios.
+package versus
+
+import (
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+)
+
+// A Side is one of the things that are compared.
+type Side struct {
+	Name string
+	// Round does a round's work, and returns what one operation cost.
+	Round func() Cost
+}
+
+// A Cost is the price of one operation.
+type Cost struct {
+	Nanoseconds   float64
+	Allocs, Bytes float64 // negative if unknown
+}
+
+// Time runs f, which does ops operations, and returns the cost of one.
+func Time(ops int, f func()) Cost {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	start := time.Now()
+	f()
+	elapsed, n := time.Since(start), float64(ops)
+	runtime.ReadMemStats(&after)
+	return Cost{float64(elapsed) / n, float64(after.Mallocs-before.Mallocs) / n, float64(after.TotalAlloc-before.TotalAlloc) / n}
+}
+
+// Each returns a side whose round calls f for each of items.
+func Each[T any](name string, items []T, f func(T)) Side {
+	return Side{name, func() Cost {
+		return Time(len(items), func() {
+			for _, item := range items {
+				f(item)
+			}
+		})
+	}}
+}
+
+// Prepared is Each for an operation whose input is made just before it, as a
+// server's request is. Making it is not counted.
+func Prepared[T, U any](name string, items []T, prepare func(T) U, f func(U)) Side {
+	const batch = 16 // small enough to stay in the processor's cache
+	return Side{name, func() Cost {
+		inputs := make([]U, 0, len(items))
+		var elapsed time.Duration
+		for chunk := range slices.Chunk(items, batch) {
+			inputs = inputs[:0]
+			for _, item := range chunk {
+				inputs = append(inputs, prepare(item))
+			}
+			start := time.Now()
+			for _, input := range inputs {
+				f(input)
+			}
+			elapsed += time.Since(start)
+		}
+		// Counting allocations stops the world, so it has a pass of its own.
+		inputs = inputs[:0]
+		for _, item := range items {
+			inputs = append(inputs, prepare(item))
+		}
+		cost := Each(name, inputs, f).Round()
+		cost.Nanoseconds = float64(elapsed) / float64(len(items))
+		return cost
+	}}
+}
+
+// Run plays one round for each iteration of b, after one to warm up. It reports
+// each side's cost, and how many times the first side's each other's is.
+func Run(b *testing.B, sides ...Side) {
+	b.Helper()
+	for _, side := range sides {
+		side.Round()
+	}
+	var rounds [][]Cost
+	for b.Loop() {
+		costs := make([]Cost, len(sides))
+		for turn := range sides {
+			i := (turn + len(rounds)) % len(sides) // no side is always first
+			costs[i] = sides[i].Round()
+		}
+		rounds = append(rounds, costs)
+	}
+	report := func(unit string, of func([]Cost) float64) {
+		var values []float64
+		for _, costs := range rounds {
+			values = append(values, of(costs))
+		}
+		slices.Sort(values)
+		if median := values[len(values)/2]; median >= 0 {
+			b.ReportMetric(median, unit)
+		}
+	}
+	b.ReportMetric(0, "ns/op") // hides the time of a whole round
+	for i, side := range sides {
+		report(side.Name+":ns", func(c []Cost) float64 { return c[i].Nanoseconds })
+		report(side.Name+":allocs", func(c []Cost) float64 { return c[i].Allocs })
+		report(side.Name+":B", func(c []Cost) float64 { return c[i].Bytes })
+		if i > 0 {
+			report(side.Name+"/"+sides[0].Name, func(c []Cost) float64 { return c[i].Nanoseconds / c[0].Nanoseconds })
+		}
+	}
+}
