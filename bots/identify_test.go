@@ -82,6 +82,7 @@ var identifyTests = []struct{ userAgent, want string }{
 	{"Abbott/1.0", "named Abbott"},
 	{"Google-Extended/1.0", ""},
 	{"__usage_search", ""},
+	{strings.Repeat(" ", 1024-len("GPTBot")) + "GPTBot", "GPTBot"},
 	{strings.Repeat(" ", 1024) + "GPTBot", ""},
 
 	// Outside the catalogue.

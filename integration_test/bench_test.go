@@ -44,7 +44,7 @@ func BenchmarkHandlerOnPerson(b *testing.B) {
 		return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, server)
 	}
 	versus.Run(b,
-		versus.Prepared("ours", agents, prepare, func(r *http.Request) { handler.ServeHTTP(w, r, next) }),
+		versus.Prepared("ours", agents, prepare, func(r *http.Request) { _ = handler.ServeHTTP(w, r, next) }),
 		versus.Each("recipe", agents, func(ua string) { recipe.MatchString(ua) }))
 	require.Empty(b, w.Header())
 }

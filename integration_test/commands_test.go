@@ -43,5 +43,5 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func gzipFile(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Check(os.WriteFile(ts.MkAbs(args[0]+".gz"), []byte(gzipped(ts.ReadFile(args[0]))), 0o600))
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]+".gz"), []byte(testenv.Gzip(ts.ReadFile(args[0]))), 0o600))
 }

@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"bytes"
-	"compress/gzip"
 	"fmt"
 	"net"
 	"net/http"
@@ -20,6 +18,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
 // padded returns rules in a file of exactly size bytes.
@@ -59,7 +58,7 @@ func TestOwnFileFromEachKindOfSite(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer listener.Close()
-	go fcgi.Serve(listener, b)
+	go func() { _ = fcgi.Serve(listener, b) }() // until the listener closes
 	s := newServer(t)
 	s.write("www/robots.txt", private)
 	s.write("www/index.html", "page")
@@ -120,14 +119,6 @@ func redirects(n int, then http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func gzipped(text string) string {
-	var b bytes.Buffer
-	w := gzip.NewWriter(&b)
-	fmt.Fprint(w, text)
-	w.Close()
-	return b.String()
-}
-
 func TestOwnFileAnswers(t *testing.T) {
 	const (
 		newRules, oldRules, noRules = "403 200", "200 403", "200 200"
@@ -141,7 +132,7 @@ func TestOwnFileAnswers(t *testing.T) {
 		want   string
 	}{
 		"any type":       {answer(200, fresh, "Content-Type: text/html"), newRules},
-		"gzip":           {answer(200, gzipped(fresh), "Content-Encoding: gzip"), newRules},
+		"gzip":           {answer(200, testenv.Gzip(fresh), "Content-Encoding: gzip"), newRules},
 		"five redirects": {redirects(5, answer(200, fresh)), newRules},
 		"largest":        {answer(200, padded(fresh, 4<<20)), newRules},
 		"early hints":    {raw("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 200 OK\r\n\r\n" + fresh), newRules},
@@ -154,7 +145,7 @@ func TestOwnFileAnswers(t *testing.T) {
 		"a page":         {answer(200, "<!doctype html>"), oldRules},
 		"six redirects":  {redirects(6, answer(200, fresh)), oldRules},
 		"too large":      {answer(200, padded(fresh, 4<<20+1)), oldRules},
-		"gzip bomb":      {answer(200, gzipped(padded(fresh, 4<<20+1)), "Content-Encoding: gzip"), oldRules},
+		"gzip bomb":      {answer(200, testenv.Gzip(padded(fresh, 4<<20+1)), "Content-Encoding: gzip"), oldRules},
 		"cut off":        {raw("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n" + fresh), oldRules},
 		"garbage":        {raw("\x00\x01\x02"), oldRules},
 		"hung up":        {raw(""), oldRules},

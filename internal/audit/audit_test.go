@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bytes"
-	"compress/gzip"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
 var (
@@ -81,14 +81,6 @@ func run(t *testing.T, texts ...string) *Report {
 	return r
 }
 
-func gzipped(text string) string {
-	var b bytes.Buffer
-	w := gzip.NewWriter(&b)
-	fmt.Fprint(w, text)
-	w.Close()
-	return b.String()
-}
-
 // crawl returns a bot's requests at a steady pace, in the order of their ends.
 func crawl(n int, every time.Duration) []visit {
 	rng := rand.New(rand.NewPCG(1, 2))
@@ -126,7 +118,7 @@ func TestLogsInAnyOrder(t *testing.T) {
 	}
 	whole := run(t, logOf(visits, visit.caddy))
 	assert.Positive(t, whole.TooFast)
-	parts := run(t, logOf(servers[1], visit.caddy), "", gzipped(logOf(visits[:maxWaiting], visit.caddy)), logOf(servers[0], visit.caddy))
+	parts := run(t, logOf(servers[1], visit.caddy), "", testenv.Gzip(logOf(visits[:maxWaiting], visit.caddy)), logOf(servers[0], visit.caddy))
 	assert.Equal(t, whole.Bots, parts.Bots)
 	assert.Equal(t, whole.Timeline, parts.Timeline)
 }
@@ -164,7 +156,7 @@ func TestLogsAsPeopleSaveThem(t *testing.T) {
 		for name, text := range map[string]string{
 			"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "CR": strings.ReplaceAll(clean, "\n", "\r"), "BOM": "\ufeff" + clean,
 			"blank lines": strings.ReplaceAll(clean, "\n", "\n \n"), "no final newline": strings.TrimSpace(clean), "UTF-16": utf16,
-			"joined archives": gzipped(clean[:half]) + gzipped(clean[half:]),
+			"joined archives": testenv.Gzip(clean[:half]) + testenv.Gzip(clean[half:]),
 		} {
 			assert.Equal(t, run(t, clean), run(t, text), name)
 		}
@@ -185,7 +177,7 @@ func TestUnreadableLines(t *testing.T) {
 	_, err := try(strings.Replace(good, "headers", "filtered", 1))
 	assert.ErrorContains(t, err, "log0:1: its request has no method or headers")
 
-	archive := gzipped(logOf(crawl(5000, time.Minute), visit.caddy))
+	archive := testenv.Gzip(logOf(crawl(5000, time.Minute), visit.caddy))
 	r = run(t, archive[:len(archive)/2])
 	assert.Greater(t, r.Lines, 2000)
 	assert.Contains(t, r.Warnings[0], "log0 is cut off")

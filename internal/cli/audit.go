@@ -106,7 +106,7 @@ func replay(rules *enforce.Snapshot, paths []string, filter audit.Filter) (*audi
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		bar := progressbar.NewOptions64(totalSize(paths), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowBytes(true),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetDescription("reading"))
-		defer bar.Close()
+		defer func() { _ = bar.Close() }() // it only clears the line
 		progress = meter{bar}
 	}
 	var logs []audit.Log

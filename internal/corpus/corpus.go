@@ -73,9 +73,9 @@ func Rows(tb testing.TB, name string) [][]string {
 // Files returns real sites' robots.txt by host.
 func Files(tb testing.TB) map[string]string {
 	tb.Helper()
-	archive, err := zip.OpenReader(Path(tb, "robots.zip"))
+	zipped := strings.NewReader(Read(tb, "robots.zip"))
+	archive, err := zip.NewReader(zipped, zipped.Size())
 	require.NoError(tb, err)
-	defer archive.Close()
 	files := make(map[string]string)
 	for _, entry := range archive.File {
 		r, err := entry.Open()

@@ -34,7 +34,7 @@ type checksum = [sha256.Size]byte
 // OpenFile reads a file of at most limit bytes.
 func OpenFile[T any](path string, limit int, parse func(string) (T, error)) (*File[T], error) {
 	f := &File[T]{path: path, limit: limit, parse: parse}
-	text, err := ReadFile(path, limit)
+	text, err := readFile(path, limit)
 	if err == nil {
 		err = f.accept(text)
 	}
@@ -64,7 +64,7 @@ func (f *File[T]) poll() error {
 	}
 	pending := f.pending
 	f.info, f.pending = nil, nil
-	text, err := ReadFile(f.path, f.limit)
+	text, err := readFile(f.path, f.limit)
 	switch sum := sha256.Sum256([]byte(text)); {
 	case err != nil:
 		return err

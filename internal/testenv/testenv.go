@@ -33,7 +33,7 @@ func FreeAddress(tb testing.TB) string {
 	tb.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(tb, err)
-	defer l.Close()
+	require.NoError(tb, l.Close())
 	return l.Addr().String()
 }
 

@@ -1,0 +1,99 @@
+package caddyrobots
+
+import (
+	"testing"
+
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/corpus"
+)
+
+func adapt(caddyfile string) (string, error) {
+	config, _, err := caddyconfig.GetAdapter("caddyfile").Adapt([]byte(caddyfile), nil)
+	return string(config), err
+}
+
+// Users' configs are written against both forms, so these files may only grow.
+func TestEveryOptionHasItsJSON(t *testing.T) {
+	got, err := adapt(corpus.ReadFile(t, "testdata/every-option.Caddyfile"))
+	require.NoError(t, err)
+	assert.JSONEq(t, corpus.ReadFile(t, "testdata/every-option.json"), got)
+}
+
+// assertRefused expects an error with a cause and the line of the fault.
+func assertRefused(t *testing.T, caddyfile, cause, line string) {
+	t.Helper()
+	_, err := adapt(caddyfile)
+	if assert.ErrorContains(t, err, cause, caddyfile) {
+		assert.Regexp(t, `Caddyfile:`+line+`\b`, err.Error(), caddyfile)
+	}
+}
+
+func TestWrongOptions(t *testing.T) {
+	for option, cause := range map[string]string{
+		"fiel a":                   `did you mean "file"`,
+		"file":                     "one argument",
+		"file a b":                 "one argument",
+		"text User-agent: *":       "heredoc",
+		"contact":                  "needs a text",
+		"refresh 60":               "with its unit",
+		"refresh 0s":               "longer than zero",
+		"grace -1h":                "negative",
+		"ban_for forever":          "with its unit",
+		"mode dry":                 `"enforce" or "report"`,
+		"strict yes":               "no argument",
+		"impostors allow":          `must be "block"`,
+		"disallow":                 "one or more",
+		"disallow GTPBot":          `did you mean "GPTBot"`,
+		"disallow browser":         "people's browsers",
+		"wildcard_binds tools":     `did you mean "tool"`,
+		"wildcard_binds browser":   "people's browsers",
+		"exempt_bots serch":        `did you mean "search"`,
+		"exempt":                   "needs a matcher",
+		"exempt pth /a":            "pth",
+		"unmask Bytespider":        "no address list",
+		"include https://":         "not valid",
+		"trap hidden":              "starts with /",
+		"trap /":                   "everyone may request",
+		"crawl_delay 10s":          `"default 10s"`,
+		"handle_errors":            "given twice",
+		"include /a /b {\nfile\n}": "takes no block",
+	} {
+		assertRefused(t, ":8080 {\nrobots {\nhandle_errors\n"+option+"\n}\n}", cause, "4")
+	}
+	for option, cause := range map[string]string{
+		"burst 0":    "at least 1",
+		"burst many": "at least 1",
+		"mode off":   `"enforce" or "report"`,
+		"min 1s":     "unknown option",
+	} {
+		assertRefused(t, ":8080 {\nrobots {\ncrawl_delay {\n"+option+"\n}\n}\n}", cause, "4")
+	}
+	assertRefused(t, ":8080 {\nrobots {\nfile a\ntext b\n}\n}", "keep one", "4")
+	assertRefused(t, ":8080 {\nrobots /etc/robots.txt\n}", `"file /etc/robots.txt"`, "2")
+	assertRefused(t, ":8080 {\nrobots @bots\n}", "exempt", "2")
+}
+
+func TestWrongGlobalOptions(t *testing.T) {
+	for option, cause := range map[string]string{
+		"redis localhost:6379": "redis://",
+		"verify on":            `"off", or a block`,
+		"bot AcmeBot":          "a category",
+		"bot AcmeBot soe":      `did you mean "seo"`,
+		"trap /hidden/":        "unknown option",
+	} {
+		assertRefused(t, "{\nrobots {\n"+option+"\n}\n}", cause, "3")
+	}
+	for option, cause := range map[string]string{
+		"resolver 127.0.0.1":            "host and port",
+		"ranges Googlebot":              "CIDR prefixes",
+		"ranges Gooblebot 192.0.2.0/24": `did you mean "Googlebot"`,
+		"ranges search 192.0.2.0/24":    "one bot",
+		"ranges Googlebot 192.0.2.0/33": "192.0.2.0/33",
+	} {
+		assertRefused(t, "{\nrobots {\nverify {\n"+option+"\n}\n}\n}", cause, "4")
+	}
+	assertRefused(t, "{\nrobots\nrobots\n}", "given twice", "3")
+}

@@ -1,0 +1,91 @@
+package integration
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/corpus"
+)
+
+// pages returns the text of the README and the docs, by path.
+func pages(t *testing.T) map[string]string {
+	paths, _ := filepath.Glob("../docs/*.md")
+	require.NotEmpty(t, paths)
+	texts := make(map[string]string)
+	for _, path := range append(paths, "../README.md") {
+		texts[path] = corpus.ReadFile(t, path)
+	}
+	return texts
+}
+
+// captures returns the first group of each match, of which there must be some.
+func captures(t *testing.T, pattern, text string) (all []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		all = append(all, match[1])
+	}
+	require.NotEmpty(t, all, pattern)
+	return all
+}
+
+func TestCaddyfilesInTheDocs(t *testing.T) {
+	s := newServer(t)
+	s.write("srv/www/robots.txt", private)
+	s.write("etc/caddy/robots.txt", private)
+	s.write("etc/caddy/ranges.txt", "192.0.2.0/24")
+	inDir := strings.NewReplacer(" /srv/", " "+s.dir+"/srv/", " /etc/", " "+s.dir+"/etc/", " /var/", " "+s.dir+"/var/")
+
+	var all strings.Builder
+	for _, text := range pages(t) {
+		all.WriteString(text)
+	}
+	for _, caddyfile := range append(captures(t, "(?s)```caddyfile\n(.*?)```", all.String()), corpus.ReadFile(t, "../Caddyfile.example")) {
+		s.write("Caddyfile", inDir.Replace(caddyfile))
+		cmd := exec.Command("caddy", "validate", "--config", filepath.Join(s.dir, "Caddyfile"))
+		cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+s.dir, "XDG_CONFIG_HOME="+s.dir)
+		out, err := cmd.CombinedOutput()
+		assert.NoError(t, err, "%s\n%s", caddyfile, out)
+	}
+}
+
+func TestDocsListEveryName(t *testing.T) {
+	docs := pages(t)
+	for _, names := range []struct{ page, sources, pattern string }{
+		{"options.md", "caddyfile.go", `(?m)^\t+"(\w+)":`},
+		{"observability.md", "metrics.go", `describe\("(\w+)"`},
+		{"observability.md", "enforce/decision.go", `Reason = "(\w+)"`},
+		{"lint.md", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
+		{"verification.md", "verify/operators.go", `"(?:https://)?([\w./-]+\.(?:json|com|net|org|ru|jp|cz)[\w./-]*)"`},
+	} {
+		paths, _ := filepath.Glob("../" + names.sources)
+		var source strings.Builder
+		for _, path := range paths {
+			source.WriteString(corpus.ReadFile(t, path))
+		}
+		for _, name := range captures(t, names.pattern, source.String()) {
+			assert.True(t, strings.Contains(docs["../docs/"+names.page], name), "%s does not list %s", names.page, name)
+		}
+	}
+}
+
+func TestLinksInTheDocs(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^:)#]*)(?:#([\w-]+))?\)`)
+	for path, text := range pages(t) {
+		for _, match := range link.FindAllStringSubmatch(text, -1) {
+			target := path
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(path), match[1])
+			}
+			if assert.FileExists(t, target, "linked from %s", path) && match[2] != "" {
+				heading := regexp.MustCompile(`(?im)^#+ ` + strings.ReplaceAll(match[2], "-", `\W+`) + `$`)
+				assert.True(t, heading.MatchString(corpus.ReadFile(t, target)), "%s links to no heading: %s", path, match[0])
+			}
+		}
+	}
+}
