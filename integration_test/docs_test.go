@@ -61,7 +61,7 @@ func TestDocsListEveryName(t *testing.T) {
 		{"observability.md", "metrics.go", `describe\("(\w+)"`},
 		{"observability.md", "enforce/decision.go", `Reason = "(\w+)"`},
 		{"lint.md", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
-		{"verification.md", "verify/operators.go", `"(?:https://)?([\w./-]+\.(?:json|com|net|org|ru|jp|cz)[\w./-]*)"`},
+		{"verification.md", "verify/operators.go", `"(https://[^"]+|[\w.-]+\.[a-z]+)"`},
 	} {
 		paths, _ := filepath.Glob("../" + names.sources)
 		var source strings.Builder

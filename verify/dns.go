@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -10,7 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
 	"github.com/caddyrobots/caddy-robots/internal/cache"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 const (
@@ -49,9 +54,9 @@ func newResolver(server string) resolver {
 // confirm looks up the address's names, and then a crawler's name among them.
 // Whoever owns an address chooses its names, so only the second step proves
 // anything. Other names are never looked up.
-func (r resolver) confirm(ctx context.Context, addr netip.Addr) answer {
+func (r resolver) confirm(ctx context.Context, addr netip.Addr) (confirmed string, _ error) {
 	names, err := r.LookupAddr(ctx, addr.String())
-	a := answer{certain: answered(err)}
+	failed := failure(err)
 	names = slices.DeleteFunc(names, func(name string) bool { return !inCrawlerDomain(canonical(name)) })
 	network := "ip6"
 	if addr.Is4() {
@@ -60,17 +65,19 @@ func (r resolver) confirm(ctx context.Context, addr netip.Addr) answer {
 	for _, name := range names[:min(len(names), maxNames)] {
 		addrs, err := r.LookupNetIP(ctx, network, canonical(name)+".")
 		if slices.ContainsFunc(addrs, func(found netip.Addr) bool { return found.Unmap() == addr }) {
-			return answer{name: canonical(name), certain: true}
+			return canonical(name), nil
 		}
-		a.certain = a.certain && answered(err)
+		failed = cmp.Or(failed, failure(err))
 	}
-	return a
+	return "", failed
 }
 
-// answered reports whether a lookup got an answer, which may be "no such name".
-func answered(err error) bool {
-	dnsErr, ok := errors.AsType[*net.DNSError](err)
-	return err == nil || ok && dnsErr.IsNotFound
+// failure returns a lookup's error, unless that is the answer "no such name".
+func failure(err error) error {
+	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && dnsErr.IsNotFound {
+		return nil
+	}
+	return err
 }
 
 func canonical(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
@@ -84,6 +91,8 @@ func inDomain(name, domain string) bool {
 // A dnsCache holds answers, and merges and bounds the lookups for them.
 type dnsCache struct {
 	epoch time.Time
+	// Any client with a broken reverse zone can make a lookup fail.
+	warnings rate.Sometimes
 
 	mu      sync.Mutex
 	server  string // that gave the answers
@@ -92,12 +101,15 @@ type dnsCache struct {
 }
 
 func newDNSCache() *dnsCache {
-	return &dnsCache{epoch: time.Now(), answers: cache.New[[16]byte, answer](maxAnswers, 0), pending: make(map[netip.Addr]chan struct{})}
+	return &dnsCache{
+		epoch: time.Now(), warnings: rate.Sometimes{Interval: time.Hour},
+		answers: cache.New[[16]byte, answer](maxAnswers, 0), pending: make(map[netip.Addr]chan struct{}),
+	}
 }
 
 // get returns what is known of addr. If a lookup is under way and worth waiting
 // for, it also returns a channel that closes at its end.
-func (c *dnsCache) get(ctx context.Context, r resolver, addr netip.Addr, now time.Time) (answer, <-chan struct{}) {
+func (c *dnsCache) get(env source.Env, r resolver, addr netip.Addr, now time.Time) (answer, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.server != r.server {
@@ -112,7 +124,7 @@ func (c *dnsCache) get(ctx context.Context, r resolver, addr netip.Addr, now tim
 	if done == nil && len(c.pending) < maxLookups {
 		done = make(chan struct{})
 		c.pending[addr] = done
-		go c.lookup(ctx, r, addr, now)
+		go c.lookup(env, r, addr, now)
 	}
 	// A crawler stays verified while its answer is renewed.
 	if a.name != "" && overdue < confirmedTTL {
@@ -121,11 +133,17 @@ func (c *dnsCache) get(ctx context.Context, r resolver, addr netip.Addr, now tim
 	return answer{}, done
 }
 
-func (c *dnsCache) lookup(ctx context.Context, r resolver, addr netip.Addr, now time.Time) {
+func (c *dnsCache) lookup(env source.Env, r resolver, addr netip.Addr, now time.Time) {
 	start := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	ctx, cancel := context.WithTimeout(env.Context, lookupTimeout)
 	defer cancel()
-	a := r.confirm(ctx, addr)
+	name, err := r.confirm(ctx, addr)
+	if err != nil && env.Context.Err() == nil {
+		c.warnings.Do(func() {
+			env.Log.Warn("a DNS lookup failed; claims that no address list confirms pass as unknown", zap.Stringer("address", addr), zap.Error(err))
+		})
+	}
+	a := answer{name: name, certain: err == nil}
 	ttl := failedTTL
 	if a.name != "" {
 		ttl = confirmedTTL

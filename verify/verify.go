@@ -168,7 +168,7 @@ func (v *Verifier) weigh(m *method, addr netip.Addr, now time.Time) (identity Id
 	}
 	if len(m.domains) > 0 {
 		var a answer
-		a, lookup = v.cache.dns.get(v.env.Context, v.dns, addr, now)
+		a, lookup = v.cache.dns.get(v.env, v.dns, addr, now)
 		if slices.ContainsFunc(m.domains, func(domain string) bool { return inDomain(a.name, domain) }) {
 			return Verified, nil, nil
 		}

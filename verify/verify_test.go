@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/corpus"
@@ -76,6 +77,19 @@ func TestReverseDNS(t *testing.T) {
 	assert.Equal(t, Impostor, v.Check(yandex, from("192.0.2.2"), time.Now().Add(59*time.Minute)))
 	assert.Equal(t, asked, dns.Queries(), "both answers are cached")
 	assert.Equal(t, Unknown, settled(v, yandex, "192.0.2.2", time.Now().Add(2*time.Hour)))
+}
+
+func TestFailedLookupsWarnOnce(t *testing.T) {
+	v, dns := newVerifier(t)
+	core, logs := observer.New(zap.WarnLevel)
+	v.env.Log = zap.New(core)
+	assert.Equal(t, Impostor, settled(v, yandex, "192.0.2.1", time.Now()))
+	assert.Zero(t, logs.Len(), "no such name is an answer")
+	dns.Fail(false)
+	for _, address := range []string{"192.0.2.2", "192.0.2.3"} {
+		assert.Equal(t, Unknown, settled(v, yandex, address, time.Now()))
+	}
+	assert.Equal(t, 1, logs.FilterMessageSnippet("DNS lookup failed").Len())
 }
 
 func TestLookupsAreMergedAndBounded(t *testing.T) {

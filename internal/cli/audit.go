@@ -66,9 +66,15 @@ func (a *auditor) run(ctx context.Context, out *output, paths []string) error {
 	if err != nil {
 		return err
 	}
+	// The page comes first, since a pipe into head ends the process.
+	err = a.writePage(report)
 	if !printJSON(out, report) {
 		printReport(out, report)
 	}
+	return err
+}
+
+func (a *auditor) writePage(report *audit.Report) error {
 	if a.html == "" {
 		return nil
 	}
