@@ -47,6 +47,9 @@ func parseList(text string) (*table, error) {
 func insertJSON(t *table, text string) error {
 	var list published
 	if err := json.Unmarshal([]byte(text), &list); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return fmt.Errorf("line %d: %w", 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"), err)
+		}
 		return err
 	}
 	for i, e := range append(list.Prefixes, list.IPs...) {

@@ -186,6 +186,7 @@ func TestOperatorsNameRealBots(t *testing.T) {
 }
 
 var listTests = map[string]string{
+	"{\"prefixes\": [\n{\"ipv4Prefix\": \"192.0.2.0/24\"},\n]}":                "line 3: invalid character",
 	`{"prefixes":[{"ipv4Prefix":"192.0.2.0/24"}]}`:                             "",
 	`{"ips":[{"ip_address":"192.0.2.1"}]}`:                                     "",
 	`{"prefixes":[{"ip_prefix":"192.0.2.1"}]}`:                                 "",
