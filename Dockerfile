@@ -4,7 +4,7 @@ ARG CADDY_VERSION=2.11.9
 
 FROM caddy:${CADDY_VERSION}-builder AS builder
 COPY . /src/caddy-robots
-RUN xcaddy build --with github.com/caddyrobots/caddy-robots=/src/caddy-robots --output /usr/bin/caddy
+RUN xcaddy build --with github.com/caddyrobots/caddy-robots@v0.0.0=/src/caddy-robots --output /usr/bin/caddy
 
 FROM caddy:${CADDY_VERSION}
 COPY --from=builder /usr/bin/caddy /usr/bin/caddy
