@@ -46,6 +46,9 @@ type App struct {
 	redisKey  redisKey
 	state     *state
 	handlers  []*Handler
+	// checksPeople reports that some handler has traps or unmask, and so may
+	// refuse what looks like a person.
+	checksPeople bool
 
 	inherited     map[string]inheritance
 	warnOfMatcher func(error)

@@ -116,23 +116,21 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: "http.handlers.robots", New: func() caddy.Module { return new(Handler) }}
 }
 
-// decidedVar marks a request that a handler has seen, so that a second passes it.
-const decidedVar = "robots.decided"
-
 // ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
-	if vars[decidedVar] == nil {
-		vars[decidedVar] = true
-		userAgent := userAgent(r)
-		client := h.app.catalogue.Identify(userAgent)
-		if h.policy.Traps != nil && isLift(r) {
-			h.liftBan(w, r)
-			return nil
-		}
-		if h.policy.Ignores(&client) || isInternal(r, userAgent) {
-			h.publish(r, nil)
-		} else if d := h.decide(r, client); d != nil && d.Refuses() {
+	userAgent := userAgent(r)
+	client := h.app.catalogue.Identify(userAgent)
+	switch {
+	case client.IsPerson() && !h.app.checksPeople:
+		h.publish(r, nil)
+	case !markSeen(r):
+	case h.policy.Traps != nil && isLift(r):
+		h.liftBan(w, r)
+		return nil
+	case h.policy.Ignores(&client) || isInternal(r, userAgent):
+		h.publish(r, nil)
+	default:
+		if d := h.decide(r, client); d != nil && d.Refuses() {
 			return h.refuse(w, r, d)
 		}
 	}
@@ -140,6 +138,14 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 	return next.ServeHTTP(w, r)
+}
+
+// markSeen reports whether this is the first handler to see r. That one decides.
+func markSeen(r *http.Request) (first bool) {
+	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
+	before := len(vars)
+	vars["robots.decided"] = true
+	return len(vars) > before
 }
 
 // decide makes, counts and publishes a decision. It returns nil for a person.

@@ -51,6 +51,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		}
 	}
 	h.app.handlers = append(h.app.handlers, h)
+	h.app.checksPeople = h.app.checksPeople || h.policy.Traps != nil || h.policy.Unmasker != nil
 	return nil
 }
 

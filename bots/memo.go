@@ -6,17 +6,18 @@ import (
 )
 
 // A memo remembers what recent User-Agents turned out to be, since a site sees
-// the same ones again and again. It takes no lock and a fixed 128 KiB.
+// the same ones again and again. It takes no lock and a fixed 32 KiB: in a larger
+// table, waiting for memory was a third of the handler's time.
 //
 // An entry is one word: 48 bits of the User-Agent's hash, and 16 of result.
-// Thirteen more bits of the hash choose a pair of entries. The seed is secret, so
+// Ten more bits of the hash choose a set of four entries. The seed is secret, so
 // a client cannot aim at another's entry; a flood can only make it forgotten.
 type memo struct {
-	seed  maphash.Seed
-	pairs [memoPairs][2]atomic.Uint64
+	seed maphash.Seed
+	sets [memoSets][4]atomic.Uint64
 }
 
-const memoPairs = 1 << 13
+const memoSets = 1 << 10
 
 // Results that a memo can hold.
 const (
@@ -30,9 +31,9 @@ const (
 func (m *memo) hash(userAgent string) uint64 { return maphash.String(m.seed, userAgent) }
 
 func (m *memo) load(hash uint64) int {
-	pair := &m.pairs[hash%memoPairs]
-	for i := range pair {
-		if entry := pair[i].Load(); entry&^memoMask == hash&^memoMask {
+	set := &m.sets[hash%memoSets]
+	for i := range set {
+		if entry := set[i].Load(); entry&^memoMask == hash&^memoMask {
 			return int(entry & memoMask)
 		}
 	}
@@ -41,7 +42,10 @@ func (m *memo) load(hash uint64) int {
 
 func (m *memo) store(hash uint64, result int) {
 	if result <= memoMask {
-		pair := &m.pairs[hash%memoPairs]
-		pair[1].Store(pair[0].Swap(hash&^memoMask | uint64(result)))
+		set := &m.sets[hash%memoSets]
+		entry := hash&^memoMask | uint64(result)
+		for i := range set {
+			entry = set[i].Swap(entry)
+		}
 	}
 }
