@@ -83,8 +83,8 @@ type agent struct {
 	line int
 }
 
-// Parse reads and compiles a robots.txt. Time and memory grow in proportion to
-// the size of data.
+// Parse reads and compiles a robots.txt. Memory grows in proportion to the size
+// of data, and so does time, but for a sort of each group's rules.
 func Parse(data string) *File {
 	f := new(File)
 	f.text, f.wasUTF16 = decode(data)
