@@ -69,7 +69,7 @@ func (a *App) serveStatus(*http.Request) (api.Status, error) {
 
 func (a *App) status() api.Status {
 	s := api.Status{
-		Since: a.state.since, Bots: api.CountBots(&a.state.tally), Bans: len(a.bans()),
+		Since: a.state.since, Bots: api.CountBots(&a.state.tally),
 		Sites: []enforce.SiteStatus{}, Lists: append([]source.Health{}, a.verifier.Health()...),
 	}
 	for _, h := range a.handlers {
@@ -88,16 +88,16 @@ func (a *App) status() api.Status {
 	if a.redis != nil {
 		s.Redis = new(a.redis.Health())
 	}
+	if a.usesBans() {
+		s.Bans = a.state.bans().Count(time.Now())
+	}
 	return s
 }
 
-// bans returns the bans in force, without making a table for a config that has
-// no use for one.
-func (a *App) bans() []enforce.Ban {
-	if a.redis == nil && !slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.policy.Traps != nil }) {
-		return []enforce.Ban{}
-	}
-	return a.state.bans().All(time.Now())
+// usesBans reports whether the config has a use for the table of bans, which is
+// not made otherwise.
+func (a *App) usesBans() bool {
+	return a.redis != nil || slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.policy.Traps != nil })
 }
 
 // serveBans lists or lifts the bans that the query's ip and site select.
@@ -110,8 +110,11 @@ func (a *App) serveBans(r *http.Request) (api.Bans, error) {
 	if err != nil {
 		return api.Bans{}, err
 	}
+	if !a.usesBans() {
+		return api.Bans{Bans: []enforce.Ban{}}, nil
+	}
 	site := enforce.Site(query.Get("site"))
-	bans := slices.DeleteFunc(a.bans(), func(b enforce.Ban) bool {
+	bans := slices.DeleteFunc(a.state.bans().All(time.Now()), func(b enforce.Ban) bool {
 		return site != "" && b.Site != site || network.IsValid() && !b.Network.Overlaps(network)
 	})
 	if r.Method == http.MethodDelete {

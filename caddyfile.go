@@ -28,18 +28,34 @@ func init() {
 }
 
 func parseDirective(helper httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
-	// The global block may add bots, whose names the directive may then use.
+	app, err := globalApp(helper)
+	if err != nil {
+		return nil, err
+	}
+	h := new(Handler)
+	if err := h.unmarshal(helper.Dispenser, app); err != nil {
+		return nil, err
+	}
+	return helper.NewRoute(nil, h), nil
+}
+
+// globalApp returns the global block, which may add bots whose names a directive
+// then uses. Each such bot costs a new catalogue, so all sites share the result.
+func globalApp(helper httpcaddyfile.Helper) (*App, error) {
+	if app, ok := helper.State[appName].(*App); ok {
+		return app, nil
+	}
 	app := new(App)
 	if global, ok := helper.Option(appName).(httpcaddyfile.App); ok {
 		if err := json.Unmarshal(global.Value, app); err != nil {
 			return nil, err
 		}
 	}
-	h := new(Handler)
-	if err := errors.Join(app.loadCatalogue(), h.unmarshal(helper.Dispenser, app)); err != nil {
+	if err := app.loadCatalogue(); err != nil {
 		return nil, err
 	}
-	return helper.NewRoute(nil, h), nil
+	helper.State[appName] = app
+	return app, nil
 }
 
 // UnmarshalCaddyfile sets up the handler from Caddyfile tokens. Syntax:

@@ -136,17 +136,31 @@ func (b *Bans) touch(ban *Ban) {
 	b.used.Get(b.hash(ban.key()))
 }
 
-// All returns the bans in force, the latest first, and forgets expired ones.
-func (b *Bans) All(now time.Time) []Ban {
-	bans := []Ban{}
-	b.mu.Lock()
+// expire forgets the bans that have ended. b.mu must be held.
+func (b *Bans) expire(now time.Time) {
 	for hash, ban := range b.used.All() {
-		if now.Before(ban.Until) {
-			bans = append(bans, *ban)
-		} else {
+		if !now.Before(ban.Until) {
 			b.used.Delete(hash)
 			b.put(ban.key(), nil)
 		}
+	}
+}
+
+// Count returns the number of bans in force, and forgets expired ones.
+func (b *Bans) Count(now time.Time) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.expire(now)
+	return b.used.Len()
+}
+
+// All returns the bans in force, the latest first, and forgets expired ones.
+func (b *Bans) All(now time.Time) []Ban {
+	b.mu.Lock()
+	b.expire(now)
+	bans := make([]Ban, 0, b.used.Len())
+	for _, ban := range b.used.All() {
+		bans = append(bans, *ban)
 	}
 	b.mu.Unlock()
 	slices.SortFunc(bans, func(a, b Ban) int { return cmp.Or(b.Until.Compare(a.Until), a.Network.Compare(b.Network)) })

@@ -105,7 +105,10 @@ func TestBanLimit(t *testing.T) {
 	assert.NotNil(t, bans.Find("a.test", address(0), now))
 	assert.Nil(t, bans.Find("a.test", address(1), now))
 	assert.Len(t, bans.All(now), maxBans)
+	assert.Equal(t, maxBans, bans.Count(now))
 	assert.Empty(t, bans.All(now.Add(time.Hour)))
+	fill(bans, 1, now)
+	assert.Zero(t, bans.Count(now.Add(time.Hour)))
 }
 
 func BenchmarkPersonWithBans(b *testing.B) {

@@ -73,6 +73,7 @@ func TestTrap(t *testing.T) {
 	}
 
 	assert.Equal(t, 2, s.bans().Total)
+	assert.Contains(t, s.metrics(), "\ncaddy_robots_bans 2\n")
 	s.callAdmin(http.MethodDelete, "/robots/bans?ip=2001:db8::9", "")
 	assert.Equal(t, unlisted+"/32", s.bans().Bans[0].Network.String())
 	events.Lock()
