@@ -55,7 +55,7 @@ func BenchmarkDecideCorpus(b *testing.B) {
 		}),
 		versus.Each("same-job", probes, func(p *probe) {
 			var buf [256]byte
-			groupFor(p.policy.Source.(*Snapshot).File, []string{p.token}).Match(robots.NewTarget(p.target, buf[:]))
+			p.policy.Source.(*Snapshot).ForCrawler([]string{p.token}).Match(robots.NewTarget(p.target, buf[:]))
 		}),
 		versus.Each("temoto", probes, func(p *probe) { p.peer.TestAgent(p.target, p.token) }))
 }

@@ -22,15 +22,8 @@ func asGoogle(s *Snapshot) *robots.File {
 	return robots.Parse(strings.ReplaceAll(s.Text(), "Crawl-delay", "Unknown"))
 }
 
-func groupFor(f *robots.File, tokens []string) *robots.Group {
-	if g := f.ForTokens(tokens); g != nil {
-		return g
-	}
-	return f.Wildcard()
-}
-
 func allows(f *robots.File, tokens []string, path string) bool {
-	return groupFor(f, tokens).Match(robots.NewTarget(path, nil)).Allowed()
+	return f.ForCrawler(tokens).Match(robots.NewTarget(path, nil)).Allowed()
 }
 
 func TestAdditionsKeepTheirPromises(t *testing.T) {
@@ -76,8 +69,8 @@ func TestAdditionsKeepTheirPromises(t *testing.T) {
 				}
 				require.False(t, a.Traps != nil && allows(pair[1], tokens, "/trap/"), "%s\n%s", name, context)
 			}
-			if before := groupFor(owner.File, tokens); !touched && before != nil {
-				require.Equal(t, before.Delay.Duration, groupFor(served.File, tokens).Delay.Duration, "%s\n%s", name, context)
+			if before := owner.ForCrawler(tokens); !touched && before != nil {
+				require.Equal(t, before.Delay.Duration, served.ForCrawler(tokens).Delay.Duration, "%s\n%s", name, context)
 			}
 		}
 	}

@@ -229,7 +229,7 @@ func TestNoPersonIsRefused(t *testing.T) {
 	}
 	s := newSite(t, text.String()+closed)
 	// The data set counts these as people, but they are programs.
-	programs := []string{"WordPress", "PostmanRuntime", "Synapse", "companies_crawl", "Http Connector Spider", "TeamSoft WinInet Component"}
+	programs := []string{"WordPress", "Synapse", "companies_crawl", "Http Connector Spider", "TeamSoft WinInet Component"}
 	for _, row := range corpus.Rows(t, "people.tsv.gz") {
 		if d := s.decide(row[0], foe, "/"); d.Refuses() {
 			assert.Contains(t, programs, d.Bot, row[0])

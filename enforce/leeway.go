@@ -8,11 +8,12 @@ import (
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
-// hasLeeway reports whether refusing this bot could cost the site its ranking
+// needsLeeway reports whether refusing such a bot could cost the site its ranking
 // or its ads: Google drops a page on a 403, and after two days of 429s.
+func needsLeeway(category bots.Category) bool { return category == bots.Search || category == bots.Ads }
+
 func (c *inquiry) hasLeeway() bool {
-	d := &c.decision
-	return !c.Strict && (d.Category == bots.Search || d.Category == bots.Ads) && d.Identity != verify.Impostor
+	return !c.Strict && needsLeeway(c.decision.Category) && c.decision.Identity != verify.Impostor
 }
 
 // inGrace reports whether rules that the crawler may still hold allow the target.

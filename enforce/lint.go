@@ -15,7 +15,7 @@ func knowledge(catalogue *bots.Catalogue) robots.Knowledge {
 		a := robots.Agent{Person: catalogue.IsPersonWord(name), Control: strings.HasPrefix(name, "__usage_")}
 		if b := catalogue.Lookup(name); b != nil {
 			a.Control, a.SkipsStar = b.Control, !b.Category.Crawls()
-			a.IgnoresDelay = b.IgnoresDelay && (b.Category == bots.Search || b.Category == bots.Ads)
+			a.IgnoresDelay = b.IgnoresDelay && needsLeeway(b.Category)
 		}
 		// Yandex is the token of a family, and no bot's name.
 		a.IgnoresDelay = a.IgnoresDelay || strings.EqualFold(name, "Yandex")

@@ -110,18 +110,15 @@ func (o *Origin) fetch(h *host, fetch Fetch) {
 
 // compose brings h.composed up to date. h.mu must be held.
 func (o *Origin) compose(h *host, now time.Time) {
-	v := o.Additions.current()
+	additions := o.Additions
 	if h.withheld {
-		v = nothingAdded
+		additions = noAdditions
 	}
-	old := h.composed
+	old, v := h.composed, additions.current()
 	if h.owner == nil || old.isOf(h.owner, v) {
 		return
 	}
-	c := &composition{owner: h.owner, served: h.owner, addedID: v.id}
-	if !h.withheld {
-		c = o.Additions.compose(h.owner, v)
-	}
+	c := additions.compose(h.owner, v)
 	h.composed, h.listener = c, o.History.listener
 	o.Hosts.resize(h, c)
 	if old != nil && old.served == c.served {
@@ -135,4 +132,4 @@ func (o *Origin) compose(h *host, now time.Time) {
 	}
 }
 
-var nothingAdded = new(added)
+var noAdditions = new(Additions)

@@ -60,10 +60,7 @@ func (c *composition) announce(log *zap.Logger, catalogue *bots.Catalogue, site 
 	log.Info("new robots.txt rules", zap.String("hash", c.served.Hash), zap.Int("bytes", len(c.served.Text())),
 		zap.Int("groups", groups), zap.Int("rules", rules), zap.Strings("lint_errors", lintErrors))
 
-	google := c.served.ForToken("Googlebot")
-	if google == nil {
-		google = c.served.Wildcard()
-	}
+	google := c.served.ForCrawler([]string{"Googlebot"})
 	if m := google.Match(robots.NewTarget("/", nil)); !m.Allowed() {
 		log.Warn("robots.txt closes / to Googlebot, so the site will drop out of Google",
 			zap.Stringer("rule", m.Rule), zap.Int("line", m.Rule.Line))

@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -46,10 +44,7 @@ func TestCaddyfilesInTheDocs(t *testing.T) {
 		all.WriteString(text)
 	}
 	for _, caddyfile := range append(captures(t, "(?s)```caddyfile\n(.*?)```", all.String()), corpus.ReadFile(t, "../Caddyfile.example")) {
-		s.write("Caddyfile", inDir.Replace(caddyfile))
-		cmd := exec.Command("caddy", "validate", "--config", filepath.Join(s.dir, "Caddyfile"))
-		cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+s.dir, "XDG_CONFIG_HOME="+s.dir)
-		out, err := cmd.CombinedOutput()
+		out, err := s.command("validate", inDir.Replace(caddyfile)).CombinedOutput()
 		assert.NoError(t, err, "%s\n%s", caddyfile, out)
 	}
 }

@@ -156,11 +156,19 @@ func (s *server) load(global, site string) {
 	require.NoError(s.t, s.tryLoad(global, site))
 }
 
+// command returns a caddy subcommand on a Caddyfile, which keeps its data in the
+// server's directory.
+func (s *server) command(name, caddyfile string) *exec.Cmd {
+	s.write("Caddyfile", caddyfile)
+	cmd := exec.Command("caddy", name, "--config", filepath.Join(s.dir, "Caddyfile"))
+	cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+s.dir, "XDG_CONFIG_HOME="+s.dir)
+	return cmd
+}
+
 // runProcess runs a config in a process of its own, with more of an environment.
 func (s *server) runProcess(global, site string, env ...string) (pid int) {
-	s.write("Caddyfile", s.caddyfile(global, site))
-	cmd := exec.Command("caddy", "run", "--config", filepath.Join(s.dir, "Caddyfile"))
-	cmd.Env = slices.Concat(os.Environ(), env, []string{"XDG_DATA_HOME=" + s.dir, "XDG_CONFIG_HOME=" + s.dir})
+	cmd := s.command("run", s.caddyfile(global, site))
+	cmd.Env = append(cmd.Env, env...)
 	testenv.Start(s.t, cmd, s.address)
 	eventually(s.t, func() bool { return len(s.logged("caddy.log", "serving initial configuration")) > 0 })
 	return cmd.Process.Pid

@@ -184,6 +184,14 @@ func (f *File) ForTokens(tokens []string) *Group {
 	return nil
 }
 
+// ForCrawler is ForTokens for a bot that falls back on the wildcard group.
+func (f *File) ForCrawler(tokens []string) *Group {
+	if g := f.ForTokens(tokens); g != nil {
+		return g
+	}
+	return f.wildcard
+}
+
 // Text returns the file as it should be served: unchanged, unless it was UTF-16.
 func (f *File) Text() string { return f.text }
 

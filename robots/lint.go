@@ -179,7 +179,7 @@ func (l *linter) checkSitemap(ln line) {
 		return
 	}
 	for _, e := range l.Engines {
-		g := l.groupOf(e)
+		g := l.ForCrawler(e.Tokens)
 		if m := g.Match(NewTarget(ln.value, nil)); !m.Allowed() && g.Match(NewTarget("/", nil)).Allowed() {
 			l.add(ln.number, Warning, "disallowed-sitemap", fmt.Sprintf("line %d disallows this sitemap, so %s is refused it", m.Rule.Line, e.Name),
 				"add "+quote("Allow: "+OriginForm(ln.value)))

@@ -115,13 +115,6 @@ func (l *linter) checkDelay(ln line) {
 	}
 }
 
-func (l *linter) groupOf(e Engine) *Group {
-	if g := l.ForTokens(e.Tokens); g != nil {
-		return g
-	}
-	return l.wildcard
-}
-
 // assets are where sites commonly keep what a page needs in order to render. A
 // one-letter rule that happens to cover one says nothing about this site.
 var assets = []string{
@@ -139,7 +132,7 @@ func (l *linter) checkEngines() {
 		}
 	}
 	for _, e := range l.Engines {
-		g := l.groupOf(e)
+		g := l.ForCrawler(e.Tokens)
 		if g == nil {
 			continue
 		}

@@ -28,7 +28,8 @@ func (p *parser) parseCombined(line string) (e entry, err error) {
 		return e, err
 	}
 	e.start = e.logged.Add(-requestTime(rest))
-	e.bytes, _ = strconv.ParseInt(size, 10, 48) // "-" is none
+	sent, _ := strconv.ParseInt(size, 10, 48) // "-" is none
+	e.bytes = uint64(max(sent, 0))
 	if e.userAgent == "-" {
 		e.userAgent = ""
 	}

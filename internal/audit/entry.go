@@ -14,7 +14,7 @@ type entry struct {
 
 	host, method, target string // target is empty if the request was not HTTP
 	userAgent, address   string
-	bytes                int64
+	bytes                uint64
 	size                 int // of the line, which the strings keep in memory
 }
 

@@ -30,7 +30,7 @@ func (p *parser) parseJSON(line string) (e entry, err error) {
 		case "duration":
 			duration = value
 		case "size":
-			e.bytes = max(value.Int(), 0)
+			e.bytes = uint64(max(value.Int(), 0))
 		}
 		return true
 	})

@@ -82,7 +82,7 @@ func (r *Report) count(e *entry) {
 		r.To = e.logged
 	}
 	r.Requests++
-	r.Bytes += uint64(max(e.bytes, 0))
+	r.Bytes += e.bytes
 	switch {
 	case e.host == "":
 		r.hostless = true
@@ -102,11 +102,11 @@ func (r *Report) record(req *request, d *enforce.Decision) {
 	if d.Verdict == "" {
 		return
 	}
-	b, size := r.bot(req, d), uint64(max(req.bytes, 0))
+	b := r.bot(req, d)
 	b.Add(d.Verdict, d.Reason, d.Identity, 1)
-	b.Bytes += size
+	b.Bytes += req.bytes
 	if d.Verdict != enforce.Allow {
-		r.RemovedBytes += size
+		r.RemovedBytes += req.bytes
 		b.paths.add(shorten(req.target))
 		if d.Cause.Line != 0 {
 			b.rules.add(fmt.Sprintf("line %d: %s", d.Cause.Line, shorten(d.Cause.String())))
