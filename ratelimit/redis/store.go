@@ -181,7 +181,9 @@ func (s *Store) fail(err error) {
 // probe tries the server at the start, and for as long as it is down.
 func (s *Store) probe(ctx context.Context, client *redis.Client) {
 	for first := true; first || pause(ctx, probeInterval); first = false {
-		if !first && !s.down.Load() {
+		// An answer says nothing of an outage that began after it was asked for.
+		wasDown := s.down.Load()
+		if !first && !wasDown {
 			continue
 		}
 		// The first try may take its time to connect. The second must be as quick
@@ -197,7 +199,8 @@ func (s *Store) probe(ctx context.Context, client *redis.Client) {
 		}
 		if err != nil {
 			s.fail(err)
-		} else if s.down.Swap(false) {
+		} else if wasDown {
+			s.down.Store(false)
 			s.log().Info("Redis is answering again", zap.String("address", s.options.Addr))
 		}
 	}
