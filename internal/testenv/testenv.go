@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,13 +29,24 @@ func Program(tb testing.TB, names ...string) string {
 	return ""
 }
 
-// FreeAddress returns a loopback address that nothing listens on.
+// promised holds the addresses that running tests were given. The kernel may
+// offer one again until a server listens on it.
+var promised sync.Map
+
+// FreeAddress returns a loopback address that nothing listens on, and that no
+// running test has been given.
 func FreeAddress(tb testing.TB) string {
 	tb.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(tb, err)
-	require.NoError(tb, l.Close())
-	return l.Addr().String()
+	for {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(tb, err)
+		require.NoError(tb, l.Close())
+		address := l.Addr().String()
+		if _, taken := promised.LoadOrStore(address, true); !taken {
+			tb.Cleanup(func() { promised.Delete(address) })
+			return address
+		}
+	}
 }
 
 // Start starts cmd, and waits until it listens on address. It returns a
