@@ -158,11 +158,13 @@ func TestBudgetsSurviveReloads(t *testing.T) {
 	site := inline("User-agent: *\nCrawl-delay: 3600") + page
 	s := start(t, "", site)
 	require.Equal(t, "200 429", s.statuses(gptbot, "/,/"))
+	// The config that cannot start stays off the site's port, where Caddy would
+	// drop connections until it had closed that config's listener.
 	taken := startBackend(t, nil).address
 	for _, bad := range [][2]string{
-		{"", "robots {\nfile $DIR/absent\n}"},                                                               // fails in the handler's Provision
-		{"robots {\nverify {\nranges GPTBot $DIR/absent\n}\n}", site},                                       // in the app's
-		{"", "http://:$PORT, http://" + taken + " {\n" + inline("User-agent: *\nCrawl-delay: 0.001") + "}"}, // at Start
+		{"", "robots {\nfile $DIR/absent\n}"},                                                // fails in the handler's Provision
+		{"robots {\nverify {\nranges GPTBot $DIR/absent\n}\n}", site},                        // in the app's
+		{"", "http://" + taken + " {\n" + inline("User-agent: *\nCrawl-delay: 0.001") + "}"}, // at Start
 	} {
 		require.Error(t, s.tryLoad(bad[0], bad[1]))
 		assert.Equal(t, "429", s.statuses(gptbot, "/"))

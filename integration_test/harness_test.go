@@ -131,24 +131,24 @@ func (s *server) tryLoad(global, site string) error {
 	}
 	// Load returns while the old servers still accept connections, only to drop
 	// them. Each closes its idle connections once it no longer does.
-	var idle []net.Conn
+	idle := make(map[string]net.Conn)
 	for _, address := range []string{s.address, s.admin} {
 		if conn, err := net.Dial("tcp", address); err == nil {
 			defer conn.Close()
 			conn.SetDeadline(time.Now().Add(time.Minute))
 			fmt.Fprint(conn, "OPTIONS * HTTP/1.1\r\nHost: a.test\r\n\r\n") // net/http answers this itself
 			conn.Read(make([]byte, 1))
-			idle = append(idle, conn)
+			idle[address] = conn
 		}
 	}
 	defer s.client.CloseIdleConnections()
-	if err := caddy.Load(config, true); err != nil {
-		return err
+	if err = caddy.Load(config, true); err != nil {
+		delete(idle, s.address) // the site stays, but the admin server is replaced even so
 	}
 	for _, conn := range idle {
 		io.Copy(io.Discard, conn)
 	}
-	return nil
+	return err
 }
 
 func (s *server) load(global, site string) {
