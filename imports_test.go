@@ -11,7 +11,6 @@ import (
 
 // The core builds and fuzzes in seconds because it does not need Caddy.
 func TestOnlyTheAdaptersImportCaddy(t *testing.T) {
-	const module = "github.com/caddyrobots/caddy-robots"
 	out, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{.Deps}} {{.TestImports}} {{.XTestImports}}", "./...").Output()
 	require.NoError(t, err)
 	var importers []string

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/caddyrobots/caddy-robots/internal/corpus"
-	"github.com/caddyrobots/caddy-robots/internal/versus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
 )
 
 func TestCrawlersAreIdentified(t *testing.T) {

@@ -30,6 +30,9 @@ func NewAdvisor(log *zap.Logger) *Advisor {
 
 // Forgeable warns that clients can choose their address.
 func (a *Advisor) Forgeable() {
+	if a == nil {
+		return
+	}
 	a.forgeable.Do(func() {
 		a.log.Warn("a client can choose its own address with X-Forwarded-For, and so pass as a search engine",
 			zap.String("fix", "add trusted_proxies_strict to the global servers options"))

@@ -13,8 +13,8 @@ import (
 	"github.com/temoto/robotstxt"
 
 	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/internal/corpus"
-	"github.com/caddyrobots/caddy-robots/internal/versus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
 )

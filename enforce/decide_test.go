@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/internal/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/verify"
 )

@@ -141,6 +141,9 @@ func (c *inquiry) ban() {
 // choice: for another site, as part of a page, or ahead of a click. Early TLS
 // data counts too, since its address is not proven.
 func incidental(r *http.Request, site string) bool {
+	if r == nil {
+		return false
+	}
 	if r.TLS != nil && !r.TLS.HandshakeComplete {
 		return true
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/caddyrobots/caddy-robots/internal/audit"
-	"github.com/caddyrobots/caddy-robots/internal/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
-	"github.com/caddyrobots/caddy-robots/internal/versus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
 )
 
 // longLog writes a real day's log again and again, each time as another day.

@@ -14,9 +14,9 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
-	"github.com/caddyrobots/caddy-robots/internal/versus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
 )
 
 // wikimedia returns a directive with a large site's rules and the AI list. Its

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/caddyrobots/caddy-robots/internal/api"
-	"github.com/caddyrobots/caddy-robots/internal/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
 
 // padded returns rules in a file of exactly size bytes.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
-	"github.com/caddyrobots/caddy-robots/internal/versus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
 )
 
 // wrkScript sends the User-Agents of a file in turn, and prints the number of

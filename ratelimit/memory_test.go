@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/caddyrobots/caddy-robots/internal/storetest"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/storetest"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 

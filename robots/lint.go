@@ -49,7 +49,8 @@ type Engine struct {
 	IgnoresDelay bool
 }
 
-// Knowledge is what [File.Lint] needs to know about bots.
+// Knowledge is what [File.Lint] needs to know about bots. With the zero value it
+// makes no finding about any particular bot.
 type Knowledge struct {
 	Agent   func(name string) Agent
 	Engines []Engine
@@ -77,6 +78,9 @@ func quote(s string) string {
 
 // Lint returns the findings on f, in the order of their lines.
 func (f *File) Lint(k Knowledge) []Finding {
+	if k.Agent == nil {
+		k.Agent = func(string) Agent { return Agent{} }
+	}
 	l := linter{File: f, Knowledge: k, wildcardSample: f.sampleWildcard()}
 	if l.checkFile() {
 		l.checkLines()

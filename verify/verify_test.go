@@ -20,10 +20,10 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/internal/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
-	"github.com/caddyrobots/caddy-robots/internal/versus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
 )
 
 var (

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -31,10 +32,22 @@ type Storage interface {
 // An Env is what a fetch borrows from the running config. A document outlives
 // configs, so it keeps none of this.
 type Env struct {
-	Context context.Context // ends background work
-	Storage Storage
-	Log     *zap.Logger
+	Context context.Context // ends background work; nil never ends
+	Storage Storage         // nil keeps nothing across restarts
+	Log     *zap.Logger     // nil logs nothing
 }
+
+// WithDefaults returns env with each nil field replaced by one that does nothing.
+func WithDefaults(env Env) Env {
+	return Env{cmp.Or(env.Context, context.Background()), cmp.Or[Storage](env.Storage, noStorage{}), cmp.Or(env.Log, noLog)}
+}
+
+var noLog = zap.NewNop()
+
+type noStorage struct{}
+
+func (noStorage) Load(context.Context, string) ([]byte, error) { return nil, fs.ErrNotExist }
+func (noStorage) Store(context.Context, string, []byte) error  { return nil }
 
 // stored is a copy as it is kept in storage.
 type stored struct {

@@ -19,8 +19,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/caddyrobots/caddy-robots/internal/storetest"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/storetest"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 

@@ -1,0 +1,24 @@
+package enforce_test
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/ratelimit"
+)
+
+func ExamplePolicy_Decide() {
+	rules := enforce.Compile("User-agent: *\nDisallow: /private/\nCrawl-delay: 10\n")
+	policy, now := enforce.NewPolicy(rules, ratelimit.NewMemory()), time.Now()
+	client := bots.Default().Identify("GPTBot/1.2")
+	for _, target := range []string{"/private/a", "/a", "/b"} {
+		d := policy.Decide(&enforce.Request{Client: client, Site: "example.com", Method: "GET", Target: target}, now)
+		fmt.Println(d.Status(), d.Reason, d.Cause.Line)
+	}
+	// Output:
+	// 403 disallowed 2
+	// 200 allowed 0
+	// 429 crawl_delay 3
+}
