@@ -5,6 +5,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - exhaustive
     - intrange
     - misspell
     - nolintlint
@@ -13,6 +14,8 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    exhaustive:
+      explicit-exhaustive-switch: true # those that say //exhaustive:enforce
     errcheck:
       # Closing what was only read, and writing to a terminal.
       exclude-functions:

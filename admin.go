@@ -15,6 +15,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -70,17 +71,17 @@ func (a *App) serveStatus(*http.Request) (api.Status, error) {
 func (a *App) status() api.Status {
 	s := api.Status{
 		Since: a.state.since, Bots: api.CountBots(&a.state.tally),
-		Sites: []enforce.SiteStatus{}, Lists: append([]source.Health{}, a.verifier.Health()...),
+		Sites: []site.SiteStatus{}, Lists: append([]source.Health{}, a.verifier.Health()...),
 	}
 	for _, h := range a.handlers {
-		s.Lists = append(s.Lists, h.additions.Health()...)
-		if h.static != nil {
-			s.Sites = append(s.Sites, h.static.Status())
+		s.Lists = append(s.Lists, h.site.Additions().Health()...)
+		if !h.site.IsOwn() {
+			s.Sites = append(s.Sites, h.site.Status())
 		}
 	}
-	if slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.static == nil }) {
-		own := a.state.hosts.Status()
-		slices.SortFunc(own, func(a, b enforce.SiteStatus) int { return cmp.Compare(a.Site, b.Site) })
+	if slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.site.IsOwn() }) {
+		own := a.state.files.Status()
+		slices.SortFunc(own, func(a, b site.SiteStatus) int { return cmp.Compare(a.Site, b.Site) })
 		s.Sites = append(s.Sites, own...)
 	}
 	slices.SortFunc(s.Lists, func(a, b source.Health) int { return cmp.Compare(a.Source, b.Source) })
@@ -89,13 +90,12 @@ func (a *App) status() api.Status {
 		s.Redis = new(a.redis.Health())
 	}
 	if a.usesBans() {
-		s.Bans = a.state.bans().Count(time.Now())
+		s.Bans = a.state.bans.Count(time.Now())
 	}
 	return s
 }
 
-// usesBans reports whether the config has a use for the table of bans, which is
-// not made otherwise.
+// usesBans reports whether the config has a use for bans.
 func (a *App) usesBans() bool {
 	return a.redis != nil || slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.policy.Traps != nil })
 }
@@ -113,9 +113,9 @@ func (a *App) serveBans(r *http.Request) (api.Bans, error) {
 	if !a.usesBans() {
 		return api.Bans{Bans: []enforce.Ban{}}, nil
 	}
-	site := enforce.Site(query.Get("site"))
-	bans := slices.DeleteFunc(a.state.bans().All(time.Now()), func(b enforce.Ban) bool {
-		return site != "" && b.Site != site || network.IsValid() && !b.Network.Overlaps(network)
+	host := enforce.Site(query.Get("site"))
+	bans := slices.DeleteFunc(a.state.bans.All(time.Now()), func(b enforce.Ban) bool {
+		return host != "" && b.Site != host || network.IsValid() && !b.Network.Overlaps(network)
 	})
 	if r.Method == http.MethodDelete {
 		for _, ban := range bans {

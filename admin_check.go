@@ -3,7 +3,6 @@ package caddyrobots
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -11,9 +10,6 @@ import (
 	"net/netip"
 	"strconv"
 	"time"
-
-	"github.com/caddyserver/caddy/v2"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -32,11 +28,11 @@ func (a *App) serveCheck(r *http.Request) (api.Result, error) {
 	if err := addr.UnmarshalText([]byte(check.IP)); err != nil {
 		return api.Result{}, fmt.Errorf("ip: %w", err)
 	}
-	h, probe, err := a.route(r.Context(), check, addr)
+	h, sent, err := a.route(r.Context(), check, addr)
 	if err != nil {
 		return api.Result{}, err
 	}
-	request := h.request(probe, check.Client(a.catalogue))
+	request := h.request(sent, check.Client(a.catalogue))
 	request.Peer, request.DryRun = verify.Peer{Addr: addr.Unmap()}, true
 	return api.NewResult(check.URL, h.policy.Decide(&request, time.Now())), nil
 }
@@ -52,21 +48,16 @@ func (a *App) route(ctx context.Context, check api.Check, addr netip.Addr) (*Han
 	r.RequestURI = r.URL.RequestURI()
 	r.Header.Set("User-Agent", cmp.Or(check.UserAgent, check.Agent))
 	r.RemoteAddr = netip.AddrPortFrom(cmp.Or(addr, netip.IPv4Unspecified()), 0).String()
-	wanted := cmp.Or(r.URL.Port(), map[string]string{"http": "80", "https": "443"}[r.URL.Scheme])
 	for _, anyPort := range []bool{false, true} {
 		for _, server := range a.servers() {
-			for _, listen := range server.Listen {
-				address, err := caddy.ParseNetworkAddress(listen)
-				if err != nil || !anyPort && strconv.Itoa(int(address.StartPort)) != wanted {
+			for _, port := range portsOf(server) {
+				if !anyPort && port != portOf(r.URL) {
 					continue
 				}
-				probe := r.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, &net.TCPAddr{Port: int(address.StartPort)}))
-				if len(server.TLSConnPolicies) > 0 {
-					probe.TLS = &tls.ConnectionState{HandshakeComplete: true, ServerName: r.URL.Hostname()}
-				}
-				probe = caddyhttp.PrepareRequest(probe, caddy.NewReplacer(), &recorder{header: make(http.Header)}, server)
-				if h, _ := findHandler(server.Routes, probe); h != nil {
-					return h, probe, nil
+				number, _ := strconv.Atoi(port)
+				sent := probe(server, r, &net.TCPAddr{Port: number})
+				if h, _ := findHandler(server, server.Routes, sent, 0, func(*Handler) bool { return true }); h != nil {
+					return h.decider(sent), sent, nil
 				}
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
@@ -46,11 +47,9 @@ type App struct {
 	redisKey  redisKey
 	state     *state
 	handlers  []*Handler
-	// checksPeople reports that some handler has traps or unmask, and so may
-	// refuse what looks like a person.
-	checksPeople bool
+	placed    *sync.Once // see place.go
 
-	inherited     map[string]inheritance
+	inherited     map[string]site.Legacy // by the key of the handler that left it
 	warnOfMatcher func(error)
 	stop          func()
 }
@@ -83,7 +82,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.ctx, a.log, a.events = ctx, ctx.Logger(), events.(*caddyevents.App)
-	a.advisor = enforce.NewAdvisor(a.log)
+	a.advisor, a.placed = enforce.NewAdvisor(a.log), new(sync.Once)
 	var warned sync.Once
 	a.warnOfMatcher = func(err error) {
 		warned.Do(func() { a.log.Warn("an exempt matcher failed, so the request passes", zap.Error(err)) })

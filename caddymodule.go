@@ -12,10 +12,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
 	_ "github.com/caddyrobots/caddy-robots/internal/cli" // the "caddy robots" commands
-	"github.com/caddyrobots/caddy-robots/robots"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 )
 
 func init() { caddy.RegisterModule(Handler{}) }
@@ -89,11 +88,15 @@ type Handler struct {
 	// Return a bot's refusal as an error, for the site's `handle_errors` routes.
 	HandleErrors bool `json:"handle_errors,omitempty"`
 
-	app       *App
-	server    *caddyhttp.Server
-	policy    *enforce.Policy
-	additions *enforce.Additions
-	static    *enforce.Static // nil for the site's own file
+	app     *App
+	server  *caddyhttp.Server
+	site    *site.Site
+	policy  *enforce.Policy
+	options []string // the names of those that are set
+
+	// These are set before the first request; see place.go.
+	place    place
+	mayYield bool
 }
 
 // CrawlDelay configures the pacing of bots.
@@ -118,29 +121,21 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 
 // ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	userAgent := userAgent(r)
-	client := h.app.catalogue.Identify(userAgent)
-	switch {
-	case client.IsPerson() && !h.app.checksPeople:
-		h.publish(r, nil)
-	case !markSeen(r):
-	case h.policy.Traps != nil && isLift(r):
+	h = h.decider(r)
+	if first := markSeen(r); !first {
+		return h.pass(w, r, next)
+	}
+	if h.policy.Traps != nil && isLift(r) {
 		h.liftBan(w, r)
 		return nil
-	case h.policy.Ignores(&client) || isInternal(r, userAgent):
-		h.publish(r, nil)
-	default:
-		if d := h.decide(r, client); d != nil && d.Refuses() {
-			return h.refuse(w, r, d)
-		}
 	}
-	if (h.static != nil || !h.additions.Empty()) && robots.IsRobotsTxt(originalTarget(r)) && h.serveRobotsTxt(w, r) {
-		return nil
-	}
-	return next.ServeHTTP(w, r)
+	d := h.decide(r)
+	h.publish(r, d)
+	return h.respond(w, r, d, next)
 }
 
-// markSeen reports whether this is the first handler to see r. That one decides.
+// markSeen notes that a handler has seen r, and reports whether it is the first.
+// That one decides.
 func markSeen(r *http.Request) (first bool) {
 	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
 	before := len(vars)
@@ -148,16 +143,18 @@ func markSeen(r *http.Request) (first bool) {
 	return len(vars) > before
 }
 
-// decide makes, counts and publishes a decision. It returns nil for a person.
-func (h *Handler) decide(r *http.Request, client bots.Client) *enforce.Decision {
-	var d *enforce.Decision
-	request := h.request(r, client)
-	if decision := h.policy.Decide(&request, time.Now()); decision.Verdict != "" {
-		d = new(decision)
-		h.app.state.tally.Add(d)
+// decide returns the decision on r, or nil if there is nothing to report.
+func (h *Handler) decide(r *http.Request) *enforce.Decision {
+	userAgent := userAgent(r)
+	client := h.app.catalogue.Identify(userAgent)
+	if h.policy.Ignores(&client) || isInternal(r, userAgent) {
+		return nil
 	}
-	h.publish(r, d)
-	return d
+	request := h.request(r, client)
+	if d := h.policy.Decide(&request, time.Now()); d.Verdict != "" {
+		return new(d)
+	}
+	return nil
 }
 
 // Interface guards.

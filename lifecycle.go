@@ -5,55 +5,45 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 )
 
 // pollInterval lets an edit apply within two seconds: it must be seen twice.
 const pollInterval = 400 * time.Millisecond
 
-// An inheritance is what a site's handler takes over from the one before it.
-type inheritance struct {
-	announced string               // the hash of the rules that were last logged
-	traps     map[string]time.Time // when each arrived
-}
-
 // inherit looks at the running config, if there is one. It records which rules
 // that has, which stays true even if this config is rejected.
 func (a *App) inherit() {
-	a.inherited = make(map[string]inheritance)
+	a.inherited = make(map[string]site.Legacy)
 	running := activeApp()
 	if running == nil {
 		return
 	}
-	a.state.hosts.Remember(a.state.history)
+	a.state.files.Remember(a.state.history)
 	for _, h := range running.handlers {
-		i := inheritance{traps: h.policy.Traps.Laid()}
-		if h.static != nil {
-			h.static.Remember(time.Now())
-			i.announced = h.static.Announced()
-		}
-		a.inherited[h.policy.History.Name()] = i
+		h.site.Remember(time.Now())
+		a.inherited[h.site.Past().Key().String()] = h.site.Legacy()
 	}
 }
 
 // Start begins the background work. It waits for no network.
 func (a *App) Start() error {
-	for _, server := range a.servers() {
-		noteHosts(server.Routes, nil)
-	}
+	a.placed.Do(a.placeHandlers)
 	now := time.Now()
+	var keys []*site.Key
 	for _, h := range a.handlers {
-		i := a.inherited[h.policy.History.Name()]
-		if h.static != nil {
-			h.static.SetAnnounced(i.announced)
-		}
+		key := h.site.Past().Key()
+		keys = append(keys, key)
+		h.site.Inherit(a.inherited[key.String()], now)
 		if h.policy.Traps != nil {
-			h.policy.Traps.Lay(i.traps, now)
+			h.policy.Traps.Lay(h.site.Legacy().Traps, now)
 		}
 		if h.policy.Unmasker != nil {
 			h.policy.Unmasker.Load(now)
 		}
 	}
+	a.state.files.Retain(keys)
 	if a.redis != nil {
 		a.redis.Start(a.state.applyBan)
 	}
@@ -81,11 +71,10 @@ func (a *App) Start() error {
 
 func (a *App) poll(now time.Time) {
 	a.verifier.Renew(now)
+	a.state.files.Sweep(now)
 	for _, h := range a.handlers {
-		h.additions.Poll(a.env, now)
-		if h.static != nil {
-			h.static.Poll(a.log, now)
-		}
+		h.site.Additions().Poll(a.env, now)
+		h.site.Poll(a.log, now)
 	}
 }
 
@@ -115,7 +104,7 @@ func (a *App) announceBan(ban enforce.Ban, bot string) {
 
 func (a *App) liftBan(ban enforce.Ban) {
 	ban.Lifted = true
-	if a.state.bans().Apply(ban, time.Now()) {
+	if a.state.bans.Apply(ban, time.Now()) {
 		a.announceBan(ban, "")
 	}
 }

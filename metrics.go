@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -67,11 +68,11 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	status := c.app.status()
 	sources := make(map[string]source.Health)
 	var siteFiles [2]int64
-	for _, site := range status.Sites {
-		if site.Source == enforce.SiteSource {
-			siteFiles[flag(site.Up)]++
+	for _, s := range status.Sites {
+		if s.Source == site.OwnSource {
+			siteFiles[flag(s.Up)]++
 		} else {
-			sources[site.Source] = site.Health
+			sources[s.Source] = s.Health
 		}
 	}
 	for _, list := range status.Lists {

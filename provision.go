@@ -2,9 +2,12 @@ package caddyrobots
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +16,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -35,24 +39,34 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := h.check(h.app); err != nil {
 		return err
 	}
-	listener := ""
-	if h.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); h.server != nil {
-		listener = strings.Join(h.server.Listen, " ")
-	}
-	history := h.app.state.history.For(listener)
-	rules, err := h.newSource(history)
-	if err != nil {
+	if h.options, err = setOptions(h); err != nil {
 		return err
 	}
-	h.policy = h.newPolicy(rules, history)
+	listeners := ""
+	if h.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); h.server != nil {
+		listeners = strings.Join(h.server.Listen, " ")
+	}
+	if h.site, err = h.newSite(h.app.state.history.For(listeners)); err != nil {
+		return err
+	}
+	h.policy = h.newPolicy()
 	if len(h.ExemptRaw) > 0 {
 		if h.policy.Exempt, err = h.loadExemptions(ctx); err != nil {
 			return fmt.Errorf("exempt: %w", err)
 		}
 	}
 	h.app.handlers = append(h.app.handlers, h)
-	h.app.checksPeople = h.app.checksPeople || h.policy.Traps != nil || h.policy.Unmasker != nil
 	return nil
+}
+
+// setOptions returns the names of the options that h has.
+func setOptions(h *Handler) ([]string, error) {
+	var options map[string]json.RawMessage
+	data, err := json.Marshal(h)
+	if err == nil {
+		err = json.Unmarshal(data, &options)
+	}
+	return slices.Sorted(maps.Keys(options)), err
 }
 
 // check reports the first option that is wrong. The Caddyfile calls it after
@@ -127,34 +141,31 @@ func (h *Handler) selectAll(names []string) []*bots.Bot {
 	return all
 }
 
-func (h *Handler) newSource(history *enforce.SiteHistory) (enforce.Source, error) {
-	h.additions = &enforce.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps}
+func (h *Handler) newSite(past *site.Past) (s *site.Site, err error) {
+	additions := &site.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps}
 	for _, location := range h.Include {
-		if err := h.additions.Include(expand(location), &h.app.state.lists); err != nil {
+		if err := additions.Include(expand(location), &h.app.state.lists); err != nil {
 			return nil, fmt.Errorf("include: %w", err)
 		}
 	}
-	var err error
 	switch {
 	case h.File != "":
-		h.static, err = enforce.NewFile(expand(h.File), h.additions, history)
+		s, err = site.NewFile(expand(h.File), additions, past)
 	case h.Text != nil:
-		h.static, err = enforce.NewText(*h.Text, h.additions, history)
+		s, err = site.NewText(*h.Text, additions, past)
 	default:
-		return &enforce.Origin{
-			Hosts: h.app.state.hosts, Additions: h.additions, History: history, Log: h.app.log,
-			Refresh: cmp.Or(time.Duration(h.Refresh), defaultRefresh), Prepare: prepareFetch,
-		}, nil
+		refresh := cmp.Or(time.Duration(h.Refresh), defaultRefresh)
+		s = site.NewOwn(site.Own{Files: h.app.state.files, Refresh: refresh, Log: h.app.log, Prepare: h.app.prepareFetch}, additions, past)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading robots.txt: %w", err)
 	}
-	return h.static, nil
+	return s, nil
 }
 
-func (h *Handler) newPolicy(rules enforce.Source, history *enforce.SiteHistory) *enforce.Policy {
-	p := enforce.NewPolicy(rules, h.app.budgets)
-	p.History, p.Advisor, p.Verifier = history, h.app.advisor, h.app.verifier
+func (h *Handler) newPolicy() *enforce.Policy {
+	p := enforce.NewPolicy(h.site, h.app.budgets)
+	p.Advisor, p.Verifier, p.Tally = h.app.advisor, h.app.verifier, &h.app.state.tally
 	p.Unmasker = p.Verifier.Unmasker(h.selectAll(h.Unmask))
 	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
 	if h.Grace != nil {
@@ -165,7 +176,7 @@ func (h *Handler) newPolicy(rules enforce.Source, history *enforce.SiteHistory) 
 		p.DefaultDelay, p.ReportDelay = time.Duration(d.Default), d.Mode == modeReport
 	}
 	if len(h.Traps) > 0 {
-		p.Traps = enforce.NewTraps(h.Traps, h.app.state.bans(), cmp.Or(time.Duration(h.BanFor), defaultBanFor), h.app.announceBan)
+		p.Traps = enforce.NewTraps(h.Traps, h.app.state.bans, cmp.Or(time.Duration(h.BanFor), defaultBanFor), h.app.announceBan)
 	}
 	p.WildcardBinds, p.ExemptCategories, p.ExemptBots = map[bots.Category]bool{}, map[bots.Category]bool{}, map[*bots.Bot]bool{}
 	for _, name := range h.WildcardBinds {

@@ -3,7 +3,6 @@ package caddyrobots
 import (
 	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -54,21 +53,45 @@ func (h *Handler) peer(r *http.Request, site string) verify.Peer {
 	if addr, err := netip.ParseAddr(clientIP); err == nil {
 		p.Addr = addr.Unmap().WithZone("")
 	}
+	if !trusted {
+		p.Forwarded = strings.Join(forwardedAddresses(r, forwardingHeaders...), ",")
+	}
 	switch {
-	case !trusted && slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil }):
+	case p.Forwarded != "":
 		p.Via = verify.UntrustedProxy
 	case p.Addr.IsLoopback() && isLocalhost(site):
 		p.Via = verify.Localhost
 	case trusted && isRemoteAddr(r, p.Addr):
 		p.Via = verify.TrustedProxy
 	case trusted && h.believesFirstAddress(r):
-		chain := r.Header[forwardedFor]
-		p.Forgeable = len(chain) > 1 || strings.Contains(chain[0], ",")
+		p.Forgeable = hasSeveral(r.Header[forwardedFor]) && len(forwardedAddresses(r, forwardedFor)) > 1
 		if h.policy.Verifier != nil || h.policy.Traps != nil {
 			h.app.advisor.Forgeable()
 		}
 	}
 	return p
+}
+
+func hasSeveral(values []string) bool { return len(values) > 1 || strings.Contains(values[0], ",") }
+
+// forwardedAddresses returns the first addresses in the named headers. Anything
+// else in them is no sign of a proxy.
+func forwardedAddresses(r *http.Request, names ...string) (addrs []string) {
+	const enough = 16
+	for _, name := range names {
+		for _, value := range r.Header[name] {
+			for field := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(`,; "=`, r) }) {
+				addr, err := netip.ParseAddr(strings.Trim(field, "[]"))
+				if withPort, portErr := netip.ParseAddrPort(field); portErr == nil {
+					addr, err = withPort.Addr(), nil
+				}
+				if err == nil && len(addrs) < enough {
+					addrs = append(addrs, addr.Unmap().WithZone("").String())
+				}
+			}
+		}
+	}
+	return addrs
 }
 
 func isLocalhost(site string) bool {

@@ -2,6 +2,7 @@ package caddyrobots
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -10,34 +11,64 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 const plainText = "text/plain; charset=utf-8"
 
-// serveRobotsTxt answers with the snapshot that is enforced, and reports whether
-// it did.
-func (h *Handler) serveRobotsTxt(w http.ResponseWriter, r *http.Request) bool {
-	if r.Method != http.MethodGet && r.Method != http.MethodHead || h.static == nil && r.Header[loopHeader] != nil {
-		return false
+// respond carries out a decision, which is nil if there is none.
+func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+	if d == nil || !d.Enforced {
+		return h.pass(w, r, next)
 	}
-	rules, _ := h.policy.Source.Rules(r, enforce.Site(r.Host), time.Now())
+	//exhaustive:enforce
+	switch d.Verdict {
+	case enforce.Allow:
+		return h.pass(w, r, next)
+	case enforce.Throttle:
+		w.Header()["Retry-After"] = []string{wholeSeconds(d.RetryAfter)}
+		return h.refuse(w, r, d)
+	case enforce.Block:
+		return h.refuse(w, r, d)
+	}
+	return fmt.Errorf("unknown verdict %q", d.Verdict)
+}
+
+// pass lets a request go on, unless it is for a robots.txt that the handler makes.
+func (h *Handler) pass(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if !h.site.Serves() || !robots.IsRobotsTxt(originalTarget(r)) || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return next.ServeHTTP(w, r)
+	}
+	rules := h.rulesToServe(r)
 	if rules == nil {
-		return false
+		// The site's answer lacks the added lines, so no cache may pass it to others.
+		makeUncacheable(w)
+		return next.ServeHTTP(uncacheable{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}}, r)
 	}
 	w.Header().Set("Content-Type", plainText)
 	w.Header().Set("Etag", `"`+rules.Hash+`"`)
 	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(rules.Text()))
-	return true
+	return nil
+}
+
+// rulesToServe returns the snapshot that is enforced, or nil if the site must answer.
+func (h *Handler) rulesToServe(r *http.Request) *site.Snapshot {
+	if h.site.IsOwn() && r.Header[loopHeader] != nil {
+		return nil
+	}
+	host := enforce.Site(r.Host)
+	rules := h.site.Find(site.Query{Host: host, HTTP: r, Client: h.peer(r, host).Addr, Now: time.Now(), Patience: site.Long, Serving: true})
+	if rules.Provisional {
+		return nil
+	}
+	return rules.Snapshot
 }
 
 // refuse answers a request that must not reach the site.
 func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Decision) error {
+	makeUncacheable(w)
 	header := w.Header()
-	// A CDN must never serve a bot's refusal to people.
-	header["Cache-Control"] = []string{"no-store"}
-	if d.Verdict == enforce.Throttle {
-		header["Retry-After"] = []string{wholeSeconds(d.RetryAfter)}
-	}
 	if d.Bot == "" {
 		// It may be a person, who needs the page's button whatever handle_errors says.
 		h.writeBanPage(w, r, d)
@@ -45,6 +76,8 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Deci
 	}
 	body := explain(make([]byte, 0, 128), d)
 	if h.HandleErrors {
+		// The error routes may set Cache-Control anew, but no cache reuses this.
+		header["Vary"] = []string{"*"}
 		return caddyhttp.Error(d.Status(), errors.New(string(body)))
 	}
 	if h.Contact != "" {

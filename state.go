@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -34,10 +35,10 @@ type state struct {
 	since  time.Time
 
 	budgets  *ratelimit.Memory
-	bans     func() *enforce.Bans // made on first use
-	hosts    *enforce.Hosts
-	history  *enforce.History
-	lists    enforce.Lists
+	bans     *bans.Bans
+	files    *site.Files
+	history  *site.History
+	lists    site.Lists
 	verified *verify.Cache
 	tally    enforce.Tally
 }
@@ -46,8 +47,8 @@ func newState() (caddy.Destructor, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &state{
 		ctx: ctx, cancel: cancel, since: time.Now(),
-		budgets: ratelimit.NewMemory(), bans: sync.OnceValue(enforce.NewBans),
-		hosts: enforce.NewHosts(ctx), history: enforce.NewHistory(), verified: verify.NewCache(),
+		budgets: ratelimit.NewMemory(), bans: bans.New(),
+		files: site.NewFiles(ctx), history: site.NewHistory(), verified: verify.NewCache(),
 	}, nil
 }
 
@@ -58,7 +59,7 @@ func (s *state) Destruct() error {
 }
 
 // applyBan takes in another instance's news.
-func (s *state) applyBan(b redis.Ban) { s.bans().Apply(enforce.Ban(b), time.Now()) }
+func (s *state) applyBan(b redis.Ban) { s.bans.Apply(enforce.Ban(b), time.Now()) }
 
 type pooledRedis struct{ *redis.Store }
 

@@ -21,7 +21,7 @@ type Catalogue struct {
 	bots   []*Bot
 	byName map[string]*Bot // names, agents and tokens, in lower case
 	index  map[*Bot]int
-	words  *wordTable
+	words  wordTable
 	memo   *memo
 }
 

@@ -28,6 +28,7 @@ func TestCrawlersAreIdentified(t *testing.T) {
 			t.Logf("missed: %s", row[0])
 		}
 	}
+	assert.Positive(t, total)
 	t.Logf("of %d: %d in the catalogue, %d self-declared", total, listed, declared)
 	assert.GreaterOrEqual(t, float64(listed+declared), 0.98*float64(total))
 }

@@ -4,7 +4,7 @@ import "strings"
 
 // A scanner gathers the evidence in a User-Agent.
 type scanner struct {
-	words *wordTable
+	words wordTable
 	ua    string
 
 	// Where the scan is.

@@ -1,7 +1,6 @@
 package bots
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -54,22 +53,12 @@ func wordsOf(r role, list string) []word {
 	return words
 }
 
-// A wordTable finds the known word at a place in a User-Agent, in a time that
-// does not depend on the number of words. It is a hash table on each entry's
-// first word. A map would do, but for its need to fold and hash every byte of
-// every word of every browser's User-Agent.
-type wordTable struct {
-	words []word // grouped by first word, the longest of a group first
-	slots []slot // open addressing; the length is a power of two
-}
+// A wordTable finds the known word at a place in a User-Agent. It holds the entries
+// by their first word in lower case, and the longest of a group first.
+type wordTable map[string][]*word
 
-type slot struct {
-	hash       uint32
-	start, end uint32 // a range of words; empty in a free slot
-}
-
-func newWordTable(bots []*Bot) *wordTable {
-	t := &wordTable{words: slices.Clone(grammar)}
+func newWordTable(bots []*Bot) wordTable {
+	words := slices.Clone(grammar)
 	for _, b := range bots {
 		r := roleBot
 		if b.Control {
@@ -78,47 +67,27 @@ func newWordTable(bots []*Bot) *wordTable {
 			r = roleBrowser
 		}
 		for _, name := range b.Agents {
-			t.words = append(t.words, word{name, r, b, declaresBot(name)})
+			words = append(words, word{name, r, b, declaresBot(name)})
 		}
 	}
-	hashOf := func(w word) uint32 { return hashWord(w.text[:nameEnd(w.text, 0)]) }
-	slices.SortStableFunc(t.words, func(a, b word) int {
-		return cmp.Or(cmp.Compare(hashOf(a), hashOf(b)), len(b.text)-len(a.text))
-	})
-	size := 1
-	for size < 2*len(t.words) {
-		size *= 2
-	}
-	t.slots = make([]slot, size)
-	for i, w := range t.words {
-		s := t.slot(hashOf(w))
-		if s.end == 0 {
-			s.hash, s.start = hashOf(w), uint32(i)
-		}
-		s.end = uint32(i + 1)
+	slices.SortStableFunc(words, func(a, b word) int { return len(b.text) - len(a.text) })
+	t := make(wordTable, len(words))
+	for i, w := range words {
+		first := string(appendFolded(nil, w.text[:nameEnd(w.text, 0)]))
+		t[first] = append(t[first], &words[i])
 	}
 	return t
 }
 
-// slot returns the slot that has this hash, or the free one that would.
-func (t *wordTable) slot(hash uint32) *slot {
-	for i := hash; ; i++ {
-		if s := &t.slots[i&uint32(len(t.slots)-1)]; s.hash == hash || s.end == 0 {
-			return s
-		}
-	}
-}
-
 // find returns the longest entry that stands whole at ua[start:], whose first
 // word ends at end. A version may be attached, as in "Nutch-1.7".
-func (t *wordTable) find(ua string, start, end int) *word {
+func (t wordTable) find(ua string, start, end int) *word {
+	var buf [64]byte
 	if end-start < 2 {
 		return nil
 	}
-	s := t.slot(hashWord(ua[start:end]))
-	for i := s.start; i < s.end; i++ {
-		w := &t.words[i]
-		if stop := start + len(w.text); stop >= end && stop <= len(ua) && (ua[start:stop] == w.text || equalFold(ua[start:stop], w.text)) &&
+	for _, w := range t[string(appendFolded(buf[:0], ua[start:end]))] {
+		if stop := start + len(w.text); stop <= len(ua) && equalFold(ua[start:stop], w.text) &&
 			(stop == end || stop == len(ua) || byteClass[ua[stop]] != nameByte || startsVersion(ua[stop:])) {
 			return w
 		}
@@ -126,11 +95,12 @@ func (t *wordTable) find(ua string, start, end int) *word {
 	return nil
 }
 
-// hashWord samples a word of two or more bytes, whatever their letter case.
-func hashWord(s string) uint32 {
-	n := len(s)
-	sample := uint64(s[0]) | uint64(s[1])<<8 | uint64(s[n/2])<<16 | uint64(s[n-2])<<24 | uint64(s[n-1])<<32
-	return uint32((sample | 0x2020202020 | uint64(n)<<40) * 0x9e3779b97f4a7c15 >> 32)
+// appendFolded appends the first 64 bytes of s in lower case. Only ASCII is folded.
+func appendFolded(dst []byte, s string) []byte {
+	for i := range min(len(s), 64) {
+		dst = append(dst, folded[s[i]])
+	}
+	return dst
 }
 
 // equalFold compares two strings of the same length, folding ASCII letters only.

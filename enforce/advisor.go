@@ -45,7 +45,7 @@ func (a *Advisor) route(peer verify.Peer) {
 		return
 	}
 	a.untrusted.Do(func() {
-		a.log.Warn("a request was forwarded by a proxy that is not in trusted_proxies; such requests are neither verified nor banned",
+		a.log.Warn("a request was forwarded by a proxy that is not in trusted_proxies; such requests are not verified, and cause no ban",
 			zap.Stringer("proxy", peer.Addr),
 			zap.String("fix", "if it is yours, add it to trusted_proxies in the global servers options"))
 	})

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
@@ -27,19 +28,18 @@ const (
 	genuine, foe = "192.0.2.1", "203.0.113.1" // the first is the search engines' and GPTBot's
 )
 
-// A site is a policy on a clock that the test moves.
-type site struct {
+// A fixture is a policy on a clock that the test moves.
+type fixture struct {
 	*Policy
-	static *Static
-	now    time.Time
+	past *site.Past
+	now  time.Time
 }
 
-func newSite(tb testing.TB, text string, traps ...string) *site {
-	history := NewHistory().For(":80")
-	static, err := NewText(text, &Additions{Catalogue: bots.Default(), Traps: traps}, history)
+func newFixture(tb testing.TB, text string, traps ...string) *fixture {
+	past := site.NewHistory().For(":80")
+	rules, err := site.NewText(text, &site.Additions{Traps: traps}, past)
 	require.NoError(tb, err)
-	s := &site{NewPolicy(static, ratelimit.NewMemory()), static, time.Now()}
-	s.History = history
+	s := &fixture{NewPolicy(rules, ratelimit.NewMemory()), past, time.Now()}
 	if len(traps) > 0 {
 		s.Traps = NewTraps(traps, NewBans(), time.Hour, func(Ban, string) {})
 		s.Traps.Lay(nil, s.now)
@@ -47,7 +47,7 @@ func newSite(tb testing.TB, text string, traps ...string) *site {
 	return s
 }
 
-func (s *site) verifying(tb testing.TB) *site {
+func (s *fixture) verifying(tb testing.TB) *fixture {
 	s.Verifier = verify.New(bots.Default(), verify.NewCache(), source.Env{Log: zap.NewNop()}, "")
 	for _, name := range []string{"Googlebot", "Bingbot", "GPTBot"} {
 		require.NoError(tb, s.Verifier.SetRanges(bots.Default().Lookup(name), []string{genuine}))
@@ -55,11 +55,12 @@ func (s *site) verifying(tb testing.TB) *site {
 	return s
 }
 
-// edit replaces the rules, as an edit of the file does.
-func (s *site) edit(text string) {
-	s.static.compose(s.now)
-	s.static.text = Compile(text)
-	s.static.compose(s.now)
+// edit replaces the rules, as a reload does.
+func (s *fixture) edit(text string) {
+	old := s.Source.(*site.Site)
+	old.Poll(zap.NewNop(), s.now)
+	old.Remember(s.now)
+	s.Source, _ = site.NewText(text, old.Additions(), s.past) // no test's text is too large
 }
 
 func request(userAgent, address, target string) *Request {
@@ -73,12 +74,12 @@ func request(userAgent, address, target string) *Request {
 	}
 }
 
-func (s *site) decide(userAgent, address, target string) Decision {
+func (s *fixture) decide(userAgent, address, target string) Decision {
 	return s.Decide(request(userAgent, address, target), s.now)
 }
 
 // statuses returns the outcome of requests that come at once.
-func (s *site) statuses(userAgent, address string, targets ...string) string {
+func (s *fixture) statuses(userAgent, address string, targets ...string) string {
 	var got []string
 	for _, target := range targets {
 		d := s.decide(userAgent, address, target)
@@ -101,6 +102,11 @@ func TestWhoIsBound(t *testing.T) {
 		{closed, "GPTBot", "/app-ads.txt", OpenPath},
 		{closed, "GPTBot", "/x/../.well-known/a", OpenPath},
 		{closed, "GPTBot", "/.well-known/../a", Disallowed},
+		{closed, "GPTBot", "/private/..%2F.well-known%2Fx", Disallowed},
+		{closed, "GPTBot", "/private/%2e%2e%2fads.txt", Disallowed},
+		{closed, "GPTBot", "/.well-known/a%2Fb", OpenPath},
+		{"User-agent: *\nDisallow: /private/", "GPTBot", "/private/..%2Fopen", Disallowed},
+		{named("ZorkBot"), "ZorkBot-1.0", "/", Disallowed},
 		{closed, "curl/8", "/", NotBound},
 		{named("curl"), "curl/8", "HEAD /", Disallowed},
 		{named("curl"), "curl/8", "POST /", NotBound},
@@ -120,12 +126,12 @@ func TestWhoIsBound(t *testing.T) {
 		{"", "GPTBot", "/" + strings.Repeat("a", 16<<10), TargetTooLong},
 		{closed, browser, "/" + strings.Repeat("a", 16<<10), ""},
 	} {
-		assert.Equal(t, tt.want, newSite(t, tt.text).decide(tt.userAgent, foe, tt.target).Reason, "%s %.40s on %q", tt.userAgent, tt.target, tt.text)
+		assert.Equal(t, tt.want, newFixture(t, tt.text).decide(tt.userAgent, foe, tt.target).Reason, "%s %.40s on %q", tt.userAgent, tt.target, tt.text)
 	}
 }
 
 func TestDecisionNamesItsLine(t *testing.T) {
-	s := newSite(t, "# rules\nUser-agent: *\ndisallow:/a # why\nCrawl-delay: 0,5\n")
+	s := newFixture(t, "# rules\nUser-agent: *\ndisallow:/a # why\nCrawl-delay: 0,5\n")
 	assert.Equal(t, Decision{
 		Bot: "GPTBot", Listed: true, Category: bots.AITraining, Identity: verify.Unchecked,
 		Verdict: Block, Reason: Disallowed, Enforced: true, Group: "*", Cause: Cause{"Disallow", "/a", 3},
@@ -140,11 +146,11 @@ func TestWorkCapLetsThrough(t *testing.T) {
 	for i := range 3000 {
 		text += fmt.Sprintf("Disallow: /%s*b%d\n", strings.Repeat("*a", i%500+1), i)
 	}
-	assert.Equal(t, WorkCap, newSite(t, text).decide("GPTBot", foe, "/"+strings.Repeat("a", 16<<10-1)).Reason)
+	assert.Equal(t, WorkCap, newFixture(t, text).decide("GPTBot", foe, "/"+strings.Repeat("a", 16<<10-1)).Reason)
 }
 
 func TestBudgets(t *testing.T) {
-	s := newSite(t, "User-agent: *\nUser-agent: Wget\nDisallow: /no\nCrawl-delay: 10\n\nUser-agent: CCBot\nAllow: /\n").verifying(t)
+	s := newFixture(t, "User-agent: *\nUser-agent: Wget\nDisallow: /no\nCrawl-delay: 10\n\nUser-agent: CCBot\nAllow: /\n").verifying(t)
 	assert.Equal(t, "403 200 200 200 429", s.statuses("GPTBot", foe, "/no", "/robots.txt", "/ads.txt", "/", "/"))
 	assert.Equal(t, "429", s.statuses("GPTBot", "203.0.113.2", "/"), "one budget across addresses")
 	assert.Equal(t, "200 429", s.statuses("GPTBot", genuine, "/", "/"), "impostors spend their own")
@@ -162,12 +168,12 @@ func TestBudgets(t *testing.T) {
 func TestLeeway(t *testing.T) {
 	const rules = "User-agent: *\nCrawl-delay: 10\n"
 	pages := []string{"/old", "/new", "/a.css", "/b.JS?v=1", "/c.woff2", "/next"}
-	s := newSite(t, rules).verifying(t)
+	s := newFixture(t, rules).verifying(t)
 	assert.Equal(t, "200 200 200 200 200 200", s.statuses("Googlebot", genuine, pages...))
 	assert.Equal(t, "200 200 200 200 200 429", s.statuses("bingbot", genuine, pages...))
 	assert.Equal(t, "200 429 429", s.statuses("Googlebot", foe, pages[:3]...))
 
-	s = newSite(t, rules).verifying(t)
+	s = newFixture(t, rules).verifying(t)
 	s.Strict = true
 	assert.Equal(t, "200 429 429", s.statuses("Googlebot", genuine, pages[:3]...))
 	assert.Equal(t, "200 429 429", s.statuses("bingbot", genuine, pages[:3]...))
@@ -176,7 +182,7 @@ func TestLeeway(t *testing.T) {
 func TestTwentyMinutesOfAWrongDisallow(t *testing.T) {
 	const right = "User-agent: *\nDisallow: /private\n"
 	for strict, want := range map[bool]string{false: "200 403", true: "403 403"} {
-		s := newSite(t, right).verifying(t)
+		s := newFixture(t, right).verifying(t)
 		s.Strict = strict
 		s.edit(closed)
 		for range 20 {
@@ -191,11 +197,11 @@ func TestTwentyMinutesOfAWrongDisallow(t *testing.T) {
 }
 
 func TestGraceEnds(t *testing.T) {
-	s := newSite(t, closed).verifying(t)
+	s := newFixture(t, closed).verifying(t)
 	assert.Equal(t, "403", s.statuses("Googlebot", genuine, "/page"), "the first load is no change")
 
-	s = newSite(t, "").verifying(t)
-	for i := range 3 * maxVersions { // quick edits do not push the first version out
+	s = newFixture(t, "").verifying(t)
+	for i := range 50 { // quick edits do not push the first version out
 		s.edit(fmt.Sprint(closed, "Disallow: /", i))
 	}
 	s.now = s.now.Add(24*time.Hour - time.Second)
@@ -205,13 +211,13 @@ func TestGraceEnds(t *testing.T) {
 }
 
 func TestGoogleNews(t *testing.T) {
-	s := newSite(t, closed+"User-agent: Googlebot-News\nDisallow: /private").verifying(t)
+	s := newFixture(t, closed+"User-agent: Googlebot-News\nDisallow: /private").verifying(t)
 	assert.Equal(t, "200 403", s.statuses("Googlebot", genuine, "/news", "/private"))
 	assert.Equal(t, "403", s.statuses("Googlebot", foe, "/news"))
 }
 
 func TestDecideDoesNotAllocate(t *testing.T) {
-	s := newSite(t, "User-agent: *\nDisallow: /*.pdf$\nCrawl-delay: 1\n", "/trap/").verifying(t)
+	s := newFixture(t, "User-agent: *\nDisallow: /*.pdf$\nCrawl-delay: 1\n", "/trap/").verifying(t)
 	requests := []*Request{request("GPTBot", genuine, "/%61//b.pdf"), request("GPTBot", genuine, "/"), request(browser, foe, "/")}
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
 		for _, r := range requests {
@@ -222,31 +228,80 @@ func TestDecideDoesNotAllocate(t *testing.T) {
 }
 
 func TestNoPersonIsRefused(t *testing.T) {
-	var text strings.Builder
-	for line := range strings.Lines(corpus.Read(t, "agent-names.csv")) {
-		fields := strings.Split(line, ",")
-		text.WriteString("User-agent: " + strings.Trim(strings.Join(fields[:len(fields)-2], ","), `"`) + "\n")
-	}
-	s := newSite(t, text.String()+closed)
-	// The data set counts these as people, but they are programs.
-	programs := []string{"WordPress", "Synapse", "companies_crawl", "Http Connector Spider", "TeamSoft WinInet Component"}
-	for _, row := range corpus.Rows(t, "people.tsv.gz") {
-		if d := s.decide(row[0], foe, "/"); d.Refuses() {
-			assert.Contains(t, programs, d.Bot, row[0])
-			t.Logf("refused: %s", row[0])
+	corpus.EachSample(t, "people", "people.tsv.gz", func(t *testing.T, userAgents []string) {
+		names := strings.Fields("Mozilla Chrome Safari Firefox Android Mobile Spider CUBOT Slack Pinterest Yandex Opera Lynx Robot Dalvik MSIE")
+		if len(userAgents) > 1000 { // the names that real files use go with the real people
+			for line := range strings.Lines(corpus.Read(t, "agent-names.csv")) {
+				fields := strings.Split(line, ",")
+				names = append(names, strings.Trim(strings.Join(fields[:len(fields)-2], ","), `"`))
+			}
 		}
-	}
+		s := newFixture(t, "User-agent: "+strings.Join(names, "\nUser-agent: ")+"\n"+closed)
+		// The data set counts these as people, but they are programs.
+		programs := []string{"WordPress", "Synapse", "companies_crawl", "Http Connector Spider", "TeamSoft WinInet Component"}
+		for _, userAgent := range userAgents {
+			if d := s.decide(userAgent, foe, "/"); d.Refuses() {
+				assert.Contains(t, programs, d.Bot, userAgent)
+			}
+		}
+	})
 }
 
 func TestWildcardSparesTools(t *testing.T) {
-	s := newSite(t, closed)
-	for _, row := range corpus.Rows(t, "tools.tsv") {
-		assert.Equal(t, Allow, cmp.Or(s.decide(row[0], foe, "/").Verdict, Allow), row[0])
+	corpus.EachSample(t, "tools", "tools.tsv", func(t *testing.T, userAgents []string) {
+		s := newFixture(t, closed)
+		for _, userAgent := range userAgents {
+			assert.Equal(t, Allow, cmp.Or(s.decide(userAgent, foe, "/").Verdict, Allow), userAgent)
+		}
+	})
+}
+
+func TestWildcardStopsCrawlers(t *testing.T) {
+	s := newFixture(t, closed)
+	for _, userAgent := range corpus.Own(t, "crawlers") {
+		assert.Equal(t, Disallowed, s.decide(userAgent, foe, "/").Reason, userAgent)
 	}
 }
 
 func TestSite(t *testing.T) {
-	for host, want := range map[string]string{"A.Test.:8080": "a.test", "[::1]:80": "[::1]", "[::1]": "[::1]", "": ""} {
+	for host, want := range map[string]string{
+		"A.Test.:8080": "a.test", "[::1]:80": "[::1]", "[::1]": "[::1]", "": "", "a_b.test": "a_b.test",
+		"a..test": "invalid", "[a]": "invalid", "a$b": "invalid", strings.Repeat("a", 64): "invalid", strings.Repeat("a.", 200): "invalid",
+	} {
 		assert.Equal(t, want, Site(host))
 	}
+}
+
+func TestVersionsShareABudget(t *testing.T) {
+	for _, tt := range []struct{ first, second, want string }{
+		{"ZorkBot-1.0", "ZorkBot-1.1", "429"},
+		{"ZorkBot_v2", "zorkbot/3", "429"},
+		{"ZorkBot3.1", "ZorkBot3.2", "429"},
+		{"Crawler1/1", "Crawler2/1", "200"},
+		{"Zork-Bot", "Zork-Crawler", "200"},
+	} {
+		s := newFixture(t, "User-agent: *\nCrawl-delay: 10")
+		assert.Equal(t, "200 "+tt.want, s.statuses(tt.first, foe, "/")+" "+s.statuses(tt.second, foe, "/"), tt.second)
+	}
+}
+
+func TestLateRequestDoesNotRewindTheBudget(t *testing.T) {
+	s := newFixture(t, "User-agent: *\nCrawl-delay: 10")
+	at := func(seconds int) int {
+		d := s.Decide(request("GPTBot", foe, "/"), s.now.Add(time.Duration(seconds)*time.Second))
+		return d.Status()
+	}
+	assert.Equal(t, []int{200, 429, 429, 200}, []int{at(5), at(0), at(11), at(15)})
+}
+
+func TestDryRunLeavesNoTrace(t *testing.T) {
+	s := newFixture(t, "User-agent: *\nCrawl-delay: 10", "/trap/")
+	s.Tally = new(Tally)
+	for _, r := range []*Request{request("GPTBot", foe, "/"), request(browser, foe, "/trap/")} {
+		r.DryRun = true
+		require.NotZero(t, s.Decide(r, s.now))
+	}
+	assert.Empty(t, s.Tally.Counts())
+	assert.Equal(t, "200 200", s.statuses("GPTBot", foe, "/")+" "+s.statuses(browser, foe, "/"))
+	assert.Len(t, s.Tally.Counts(), 1)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
@@ -27,19 +28,47 @@ type Request struct {
 	Slack time.Duration
 }
 
-// Site returns a request's host in lower case, without port or final dot.
+// noName is the one site of all hosts that cannot be names, so that a client cannot
+// fill tables with them. RFC 2606 keeps this name free.
+const noName = "invalid"
+
+// Site returns a request's host in lower case, without port or final dot. All
+// hosts that are neither a name nor an address are the site "invalid".
 func Site(host string) string {
 	if i := strings.LastIndexByte(host, ':'); i >= 0 && !strings.Contains(host[i:], "]") {
 		host = host[:i]
 	}
-	return strings.ToLower(strings.TrimSuffix(host, "."))
+	if host = strings.TrimSuffix(host, "."); !isHost(host) {
+		return noName
+	}
+	return strings.ToLower(host)
+}
+
+func isHost(host string) bool {
+	const maxName, maxLabel = 253, 63
+	if len(host) > maxName {
+		return false
+	}
+	if inner, ok := strings.CutPrefix(host, "["); ok {
+		addr, err := netip.ParseAddr(strings.TrimSuffix(inner, "]"))
+		return err == nil && addr.Zone() == ""
+	}
+	label := 0
+	for i := range len(host) {
+		switch c := host[i]; {
+		case c == '.' && label > 0:
+			label = 0
+		case label < maxLabel && ('a' <= c|0x20 && c|0x20 <= 'z' || isDigit(c) || c == '-' || c == '_'):
+			label++
+		default:
+			return false
+		}
+	}
+	return true
 }
 
 // Network returns what counts as one client: an IPv4 address, or an IPv6 /64.
-func Network(addr netip.Addr) netip.Prefix {
-	prefix, _ := addr.Prefix(min(addr.BitLen(), 64)) // invalid for no address
-	return prefix
-}
+func Network(addr netip.Addr) netip.Prefix { return bans.Network(addr) }
 
 // A Verdict is what should happen to a request.
 type Verdict string

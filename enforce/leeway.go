@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -12,30 +13,41 @@ import (
 // or its ads: Google drops a page on a 403, and after two days of 429s.
 func needsLeeway(category bots.Category) bool { return category == bots.Search || category == bots.Ads }
 
-func (c *inquiry) hasLeeway() bool {
-	return !c.Strict && needsLeeway(c.decision.Category) && c.decision.Identity != verify.Impostor
+func (f *facts) hasLeeway() bool {
+	return !f.Strict && needsLeeway(f.category) && f.identity() != verify.Impostor
 }
 
 // inGrace reports whether rules that the crawler may still hold allow the target.
-func (c *inquiry) inGrace(target robots.Target) bool {
-	if !c.hasLeeway() || c.decision.Identity != verify.Verified {
+func (f *facts) inGrace(target robots.Target) bool {
+	if !f.hasLeeway() || f.identity() != verify.Verified || f.past() == nil {
 		return false
 	}
-	for _, earlier := range c.History.since(c.Site, c.now.Add(-c.Grace)) {
-		if c.groupIn(earlier.File).Match(target).Allowed() {
+	for _, earlier := range f.past().Since(f.Site, f.now.Add(-f.Grace)) {
+		if f.match(f.groupIn(earlier.File), target).Allowed() {
 			return true
 		}
 	}
 	return false
 }
 
+// past returns the site's earlier rules, or nil.
+func (f *facts) past() *site.Past {
+	if s, ok := f.Source.(*site.Site); ok {
+		return s.Past()
+	}
+	if f.History != nil {
+		return f.History.past
+	}
+	return nil
+}
+
 // mayBeNews reports whether this may be Google News fetching what its own group
 // allows. It sends the plain Googlebot's User-Agent.
-func (c *inquiry) mayBeNews(target robots.Target) bool {
-	if c.decision.Bot != "Googlebot" || c.decision.Identity != verify.Verified || !c.hasLeeway() {
+func (f *facts) mayBeNews(target robots.Target) bool {
+	if f.name != "Googlebot" || f.identity() != verify.Verified || !f.hasLeeway() {
 		return false
 	}
-	news := c.snapshot.ForToken("Googlebot-News")
+	news := f.rules().ForToken("Googlebot-News")
 	return news != nil && news.Match(target).Allowed()
 }
 

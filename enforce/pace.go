@@ -8,45 +8,56 @@ import (
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
-// pace spends a request of the bot's budget, or throttles it.
-func (c *inquiry) pace(target robots.Target) {
-	var delay robots.Delay
-	if c.group != nil {
-		delay = c.group.Delay
+// A pace is the delay that a request is held to. The zero value is none.
+type pace struct {
+	limit  ratelimit.Limit
+	spends bool
+}
+
+// delay returns the bot's Crawl-delay, which has no line if it is the default.
+func (f *facts) delay() robots.Delay {
+	if g := f.group(); g != nil && g.Delay.Line != 0 {
+		return g.Delay
 	}
-	if delay.Line == 0 {
-		delay.Duration = c.DefaultDelay
+	return robots.Delay{Duration: f.DefaultDelay}
+}
+
+// paced adds the bot's delay to a ruling that allows its request.
+func (f *facts) paced(r ruling, target robots.Target) ruling {
+	limit := ratelimit.Limit{Delay: min(f.delay().Duration, f.MaxDelay), Burst: f.Burst, Slack: f.Slack}
+	if r.verdict != Allow || limit.Delay <= 0 {
+		return r
 	}
-	limit := ratelimit.Limit{Delay: min(delay.Duration, c.MaxDelay), Burst: c.Burst, Slack: c.Slack}
-	if limit.Delay <= 0 {
-		return
-	}
-	if c.hasLeeway() {
-		if c.bot.IgnoresDelay || isAsset(target.Path()) {
-			return
+	if f.hasLeeway() {
+		if f.bot.IgnoresDelay || isAsset(target.Path()) {
+			return r
 		}
 		// Bing counts in windows, and a redirect is two requests.
 		limit.Burst = max(limit.Burst, 2)
 	}
-
-	d := &c.decision
-	d.Delay = limit.Delay
 	// Requests that waited together for the rules go on in no order, which says
 	// nothing of the bot's pace.
-	if c.DryRun || c.waited > 0 && c.waited >= limit.Delay-limit.Tolerance() {
+	waited := f.found.Waited
+	r.pace = pace{limit, waited == 0 || waited < limit.Delay-limit.Tolerance()}
+	return r
+}
+
+// spend takes a request from the bot's budget, and throttles it if there is none.
+func (f *facts) spend(r *ruling) {
+	key := ratelimit.Key{Site: f.Site, Bot: f.name, Verified: f.verified == verify.Verified}
+	if f.bot == nil {
+		key.Bot = strings.ToLower(withoutVersion(f.name))
+	} else if f.bot.Many {
+		key.Network = Network(f.Peer.Addr)
+	}
+	if r.retryAfter = f.Budgets.Take(key, r.pace.limit, f.now); r.retryAfter == 0 {
 		return
 	}
-	key := ratelimit.Key{Site: c.Site, Bot: d.Bot, Verified: d.Identity == verify.Verified}
-	if c.bot == nil {
-		key.Bot = strings.ToLower(d.Bot)
-	} else if c.bot.Many {
-		key.Network = Network(c.Peer.Addr)
-	}
-	if d.RetryAfter = c.Budgets.Take(key, limit, c.now); d.RetryAfter > 0 {
-		d.Verdict, d.Reason, d.Enforced = Throttle, CrawlDelay, !c.Report && !c.ReportDelay
-		d.Cause = Cause{"Crawl-delay", delay.Value, delay.Line}
-		if delay.Line == 0 {
-			d.Cause = Cause{Key: "crawl_delay default", Value: c.DefaultDelay.String()}
-		}
+	delay := f.delay()
+	r.verdict, r.reason, r.cause = Throttle, CrawlDelay, Cause{"Crawl-delay", delay.Value, delay.Line}
+	if delay.Line == 0 {
+		r.cause = Cause{Key: "crawl_delay default", Value: f.DefaultDelay.String()}
+	} else if f.found.Provisional {
+		r.cause.Line = 0
 	}
 }

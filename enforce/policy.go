@@ -1,8 +1,8 @@
 // Package enforce decides what happens to a request, given a site's robots.txt.
 //
-// [Policy.Decide] is the one decision function. Around it are the sources of
-// rules ([Static] and [Origin]), the lines that a config adds to them, and the
-// state that decisions leave behind: bans, earlier rules and counts.
+// [Policy.Decide] is the one decision function. Its steps stand in order in
+// decide.go, and each has a file of its own. What decisions leave behind, such as
+// bans, budgets and counts, is kept by other packages.
 package enforce
 
 import (
@@ -31,6 +31,7 @@ type Policy struct {
 	Traps    *Traps           // may be nil
 	History  *SiteHistory     // may be nil
 	Advisor  *Advisor         // may be nil
+	Tally    *Tally           // may be nil
 
 	// Exempt reports whether the owner exempts a request. It may be nil.
 	Exempt           func(*http.Request) bool

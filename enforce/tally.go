@@ -1,10 +1,8 @@
 package enforce
 
 import (
-	"maps"
-	"sync"
-
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
@@ -20,10 +18,7 @@ type Outcome struct {
 
 // A Tally counts decisions. The zero value is empty, and it is safe for
 // concurrent use.
-type Tally struct {
-	mu     sync.Mutex
-	counts map[Outcome]uint64
-}
+type Tally struct{ counter stats.Counter[Outcome] }
 
 // Add counts a decision.
 func (t *Tally) Add(d *Decision) {
@@ -31,17 +26,8 @@ func (t *Tally) Add(d *Decision) {
 	if d.Listed {
 		o.Bot = d.Bot
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.counts == nil {
-		t.counts = make(map[Outcome]uint64)
-	}
-	t.counts[o]++
+	t.counter.Add(o, 1)
 }
 
 // Counts returns a copy of the counts.
-func (t *Tally) Counts() map[Outcome]uint64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return maps.Clone(t.counts)
-}
+func (t *Tally) Counts() map[Outcome]uint64 { return t.counter.Counts() }

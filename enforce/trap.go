@@ -71,69 +71,101 @@ func (t *Traps) At(target robots.Target) string {
 	return ""
 }
 
-// caught reports whether a client that is no known bot is banned or in a trap.
-// It takes no lock.
-func (c *inquiry) caught(target robots.Target) bool {
-	return c.Traps != nil && c.Client.Browser && c.reads() &&
-		(c.Traps.bans.Find(c.Site, c.Peer.Addr, c.now) != nil || c.Traps.At(target) != "")
+// isCaught reports whether a browser is banned or in a trap.
+func (f *facts) isCaught(target robots.Target) bool {
+	return f.Traps != nil && f.Client.Browser && f.reads() && (f.Traps.At(target) != "" || f.banOnAddress() != nil)
 }
 
-// trapped refuses a request from a banned address, or one that earns a ban, and
-// reports whether it did.
-func (c *inquiry) trapped(target robots.Target) bool {
-	d := &c.decision
-	if c.Traps == nil || !c.reads() || !c.crawler && !c.person() ||
-		d.Identity == verify.Verified || d.Identity == verify.Unknown || d.Category == bots.Search && d.Identity != verify.Impostor {
+// mayBeTrapped reports whether traps and bans are for this kind of request.
+func (f *facts) mayBeTrapped() bool {
+	if f.Traps == nil || !f.reads() || !f.crawler && (!f.isPerson() || !f.Client.Browser) {
 		return false
 	}
-	if ban := c.Traps.bans.Find(c.Site, c.Peer.Addr, c.now); ban != nil && c.Peer.Public() {
-		c.Traps.bans.touch(ban)
-		c.refuse(Banned, Cause{Key: ban.Rule, Line: ban.Line})
+	switch f.identity() {
+	case verify.Impostor:
 		return true
-	}
-	trap := c.Traps.At(target)
-	if trap == "" || !c.deservesBan(trap) || c.rules() == nil {
+	case verify.Verified:
 		return false
+	case verify.Unknown:
+		// An address that was banned cannot become a proxy's by naming another.
+		return f.Peer.Via == verify.UntrustedProxy && f.banOnAddress() != nil
 	}
-	group := c.snapshot.Wildcard()
-	if !c.person() {
-		group = c.groupIn(c.snapshot.File)
-	}
-	m := group.Match(target)
-	if m.Allowed() {
-		return false
-	}
-	c.refuse(Trap, causeOf(m.Rule))
-	if d.Enforced && !c.DryRun {
-		c.ban()
-	}
-	return true
+	return f.category != bots.Search
 }
 
-// deservesBan reports whether the request for a trap is surely the doing of
-// whoever has its address.
-func (c *inquiry) deservesBan(trap string) bool {
-	c.Advisor.route(c.Peer)
-	if !c.Peer.Public() || c.Peer.Forgeable || incidental(c.HTTP, c.Site) {
-		return false
+// banOnAddress returns the ban on the client's address, or nil. A forwarding
+// header that Caddy does not trust changes nothing.
+func (f *facts) banOnAddress() *Ban {
+	if !f.banSought && f.Peer.Connection().Public() {
+		f.heldBy, f.banSought = f.Traps.bans.Find(f.Site, f.Peer.Addr, f.now), true
 	}
+	return f.heldBy
+}
+
+// ban returns the ban that holds the request, or nil.
+func (f *facts) ban() *Ban {
+	if !f.mayBeTrapped() {
+		return nil
+	}
+	return f.banOnAddress()
+}
+
+func (f *facts) banned() ruling {
+	ban := f.ban()
+	r := block(Banned, Cause{Key: ban.Rule, Line: ban.Line})
+	r.hit = ban
+	return r
+}
+
+// trapRule returns the line by which the request earns a ban, or nil.
+func (f *facts) trapRule(target robots.Target) *robots.Rule {
+	if !f.mayBeTrapped() {
+		return nil
+	}
+	trap := f.Traps.At(target)
+	f.inTrap = trap != ""
+	if trap == "" || !f.deservesBan(trap) || f.rules() == nil {
+		return nil
+	}
+	group := f.rules().Wildcard()
+	if !f.isPerson() {
+		group = f.group()
+	}
+	if m := group.Match(target); !m.Allowed() {
+		return m.Rule
+	}
+	return nil
+}
+
+func (f *facts) trapped(target robots.Target) ruling {
+	r := block(Trap, f.causeOf(f.trapRule(target)))
+	r.earnsBan = true
+	return r
+}
+
+// isAccountable reports whether a request is surely the doing of whoever has its
+// address.
+func (f *facts) isAccountable() bool {
+	return f.Peer.Public() && !f.Peer.Forgeable && !incidental(f.HTTP, f.Site)
+}
+
+func (f *facts) deservesBan(trap string) bool {
 	// A named bot may hold a robots.txt from before the trap.
-	laid, ok := c.Traps.Laid()[trap]
-	return c.person() || ok && c.now.Sub(laid) >= c.Grace
+	laid, ok := f.Traps.Laid()[trap]
+	return f.isAccountable() && (f.isPerson() || ok && f.now.Sub(laid) >= f.Grace)
 }
 
-func (c *inquiry) ban() {
-	d := &c.decision
+func (f *facts) banAddress(cause Cause) {
 	ban := Ban{
-		Site: strings.Clone(c.Site), Network: Network(c.Peer.Addr), Until: c.now.Add(c.Traps.banFor),
-		Rule: d.Cause.String(), Line: d.Cause.Line,
+		Site: strings.Clone(f.Site), Network: Network(f.Peer.Addr), Until: f.now.Add(f.Traps.banFor),
+		Rule: cause.String(), Line: cause.Line,
 	}
-	if c.Traps.bans.Apply(ban, c.now) {
-		name := ""
-		if c.bot != nil {
-			name = c.bot.Name
-		}
-		c.Traps.onBan(ban, name)
+	name := ""
+	if f.bot != nil {
+		name = f.bot.Name
+	}
+	if changed := f.Traps.bans.Apply(ban, f.now); changed {
+		f.Traps.onBan(ban, name)
 	}
 }
 

@@ -26,7 +26,7 @@ func wikimedia(b *testing.B) string {
 }
 
 // runningServer returns the HTTP server of the config in this process.
-func runningServer(b *testing.B) *caddyhttp.Server {
+func runningServer(b testing.TB) *caddyhttp.Server {
 	app, err := caddy.ActiveContext().App("http")
 	require.NoError(b, err)
 	return app.(*caddyhttp.App).Servers["srv0"]

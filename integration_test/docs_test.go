@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -51,12 +52,12 @@ func TestCaddyfilesInTheDocs(t *testing.T) {
 
 func TestDocsListEveryName(t *testing.T) {
 	docs := pages(t)
-	for _, names := range []struct{ page, sources, pattern string }{
-		{"options.md", "caddyfile.go", `(?m)^\t+"(\w+)":`},
-		{"observability.md", "metrics.go", `describe\("(\w+)"`},
-		{"observability.md", "enforce/decision.go", `Reason = "(\w+)"`},
-		{"lint.md", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
-		{"verification.md", "verify/operators.go", `"(https://[^"]+|[\w.-]+\.[a-z]+)"`},
+	for _, names := range []struct{ page, listing, sources, pattern string }{
+		{"options.md", "(?m)^\\| `(\\w+ { )?%s[ `]", "caddyfile.go", `(?m)^\t+"(\w+)":`},
+		{"observability.md", "(?m)^\\| `caddy_robots_%s` ", "metrics.go", `describe\("(\w+)"`},
+		{"observability.md", "(?m)^\\| `%s` \\| (allow|block|throttle|challenge)", "enforce/decision.go", `Reason = "(\w+)"`},
+		{"lint.md", "(?m)^\\| `%s` ", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
+		{"verification.md", "[` ]%s[`, ]", "verify/operators.go", `"(https://[^"]+|[\w.-]+\.[a-z]+)"`},
 	} {
 		paths, _ := filepath.Glob("../" + names.sources)
 		var source strings.Builder
@@ -64,7 +65,8 @@ func TestDocsListEveryName(t *testing.T) {
 			source.WriteString(corpus.ReadFile(t, path))
 		}
 		for _, name := range captures(t, names.pattern, source.String()) {
-			assert.True(t, strings.Contains(docs["../docs/"+names.page], name), "%s does not list %s", names.page, name)
+			listed := regexp.MustCompile(fmt.Sprintf(names.listing, regexp.QuoteMeta(name)))
+			assert.True(t, listed.MatchString(docs["../docs/"+names.page]), "%s does not list %s", names.page, name)
 		}
 	}
 }

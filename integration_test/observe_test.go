@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/audit"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
@@ -72,11 +71,7 @@ func TestAdminCheck(t *testing.T) {
 	b := startBackend(t, answer(200, private))
 	s := start(t, ownRanges, "http://a.test:$PORT {\n"+inline("User-agent: *\nCrawl-delay: 3600", "impostors block")+page+"}\n"+
 		"http://b.test:$PORT {\nhandle /private/* {\nrobots\n}\n"+b.proxy()+"}")
-	check := func(body string) api.Result {
-		resp := s.callAdmin(http.MethodPost, "/robots/check", body)
-		require.Equal(t, 200, resp.status, resp.body)
-		return decode[api.Result](t, resp.body)
-	}
+	check := s.check
 	for range 2 {
 		assert.EqualValues(t, 3600, check(`{"url":"https://a.test/","agent":"GPTBot"}`).CrawlDelay)
 	}

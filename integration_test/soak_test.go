@@ -42,6 +42,22 @@ func ourGoroutines() (stacks []string) {
 	return stacks
 }
 
+// soakStatuses returns the right answers to a request in the soak. The file always
+// closes /private/ and has a delay. The backend's rules come and go.
+func soakStatuses(userAgent string, fromFile bool, target string) []int {
+	switch {
+	case userAgent == person || userAgent == "curl/8":
+		return []int{200}
+	case fromFile && target == "/private/a", !fromFile && userAgent == gptbot:
+		return []int{403}
+	case !fromFile:
+		return []int{200, 403}
+	case userAgent == googlebot:
+		return []int{200}
+	}
+	return []int{200, 429}
+}
+
 func TestSoak(t *testing.T) {
 	const reloads = 200
 	failures := []http.HandlerFunc{answer(200, private), hang, raw(""), raw("\x00garbage"), answer(200, closed), answer(500, ""), answer(200, "<html>")}
@@ -66,15 +82,16 @@ func TestSoak(t *testing.T) {
 			wg.Go(func() {
 				for i := 0; !isClosed(done); i++ {
 					host := []string{"Host: file.test", fmt.Sprintf("Host: %d.own.test", i%7)}[i%2]
-					resp, err := client.try(userAgent, []string{"/", "/private/a", "/a?b"}[i%3], host, from(fmt.Sprint("192.0.2.", i%200)))
-					switch {
-					case err != nil: // Caddy closes connections at a reload
-					case userAgent == person:
+					target := []string{"/", "/private/a", "/a?b"}[i%3]
+					resp, err := client.try(userAgent, target, host, from(fmt.Sprint("192.0.2.", i%200)))
+					if err != nil {
+						continue // Caddy closes connections at a reload
+					}
+					assert.Contains(t, soakStatuses(userAgent, i%2 == 0, target), resp.status, "%s %s %s: %s", userAgent, host, target, resp.body)
+					if userAgent == person {
 						people.Add(1)
-						assert.Equal(t, 200, resp.status, resp.body)
-					case resp.status != 200:
+					} else if resp.status != 200 {
 						refused.Add(1)
-						assert.Contains(t, []int{403, 429}, resp.status, resp.body)
 					}
 					time.Sleep(time.Millisecond) // leaves the reloads their turn
 				}

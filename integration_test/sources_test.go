@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
@@ -76,7 +75,9 @@ func TestOwnFileFromEachKindOfSite(t *testing.T) {
 }
 
 func TestOwnFileIsFetchedOnceForEachHost(t *testing.T) {
-	b := startBackend(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "User-agent: *\nDisallow: /", r.Host) })
+	b := startBackend(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, "User-agent: *\nDisallow: /", r.Host[:len("a.test")])
+	})
 	s := start(t, "", "robots {\nrefresh 1h\n}\n"+b.proxy())
 	s.get(person, "/")
 	require.Empty(t, b.saw("/robots.txt"), "a person sets off no fetch")
@@ -138,7 +139,7 @@ func TestOwnFileAnswers(t *testing.T) {
 		"early hints":    {raw("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 200 OK\r\n\r\n" + fresh), newRules},
 		"empty":          {answer(200, ""), noRules},
 		"404":            {answer(404, fresh), noRules},
-		"403":            {answer(403, fresh), noRules},
+		"403":            {answer(403, fresh), oldRules},
 		"another host":   {answer(302, "", "Location: http://b.test/robots.txt"), noRules},
 		"500":            {answer(500, fresh), oldRules},
 		"429":            {answer(429, fresh), oldRules},
@@ -163,8 +164,7 @@ func TestOwnFileAnswers(t *testing.T) {
 	b.set(hang)
 	assert.Equal(t, "403", s.statuses(gptbot, "/private/"), "a timeout")
 	eventually(t, func() bool {
-		status := decode[api.Status](t, s.callAdmin(http.MethodGet, "/robots/status", "").body)
-		return status.Sites[0].Problem == "no answer in 5 s"
+		return s.status().Sites[0].Problem == "no answer in 5 s"
 	})
 
 	s.load("", "robots {\nrefresh 1ns\n}\nabort /robots.txt\n"+page)
@@ -217,10 +217,10 @@ func TestDisallow(t *testing.T) {
 	}
 	assert.NotEmpty(t, s.logged("caddy.log", `nothing is added for them","site":"*","bots":["CCBot"]`))
 
-	for _, status := range []int{401, 503} {
+	for status, want := range map[int]string{401: "401 200", 503: "503 403"} {
 		b.set(answer(status, "no"))
 		host := fmt.Sprintf("Host: %d.test", status)
-		assert.Equal(t, fmt.Sprint(status, " 200"), s.statuses(gptbot, "/robots.txt,/", host))
+		assert.Equal(t, want, s.statuses(gptbot, "/robots.txt,/", host))
 		assert.Len(t, s.logged("caddy.log", fmt.Sprint("answered ", status)), 1)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -56,6 +57,9 @@ func loaded(b *testing.B, name, site string, userAgents []string, refused bool) 
 	wrk, s := testenv.Program(b, "wrk"), newServer(b)
 	s.write("load.lua", wrkScript)
 	s.write("agents.txt", strings.Join(userAgents, "\n"))
+	// Every side serves the file, so that they all have the same routes.
+	s.write("www/robots.txt", corpus.Read(b, "platforms/wikimedia.txt"))
+	site += "handle /robots.txt {\nroot $DIR/www\nfile_server\n}\n"
 	pid := s.runProcess("", site+page, "GOMAXPROCS=1") // leaves wrk a core
 	return versus.Side{Name: name, Round: func() versus.Cost {
 		var out strings.Builder
@@ -80,11 +84,52 @@ func loaded(b *testing.B, name, site string, userAgents []string, refused bool) 
 // Caddy's is the inverse of the ratio that it reports.
 func BenchmarkThroughput(b *testing.B) {
 	people, bots := corpus.Browsers(b), []string{gptbot, "CCBot/2.0 (https://commoncrawl.org/faq/)"}
-	recipe := "@ai header_regexp User-Agent `" + corpus.Recipe(b).String() + "`\nrespond @ai 403\n"
+	own := fmt.Sprintf("robots {\ninclude %q\n}\n", corpus.Path(b, "platforms/ai-list.txt"))
 	versus.Run(b,
 		loaded(b, "bare", "", people, false),
 		loaded(b, "control", "", people, false),
 		loaded(b, "people", wikimedia(b), people, false),
 		loaded(b, "refused", wikimedia(b), bots, true),
-		loaded(b, "recipe", recipe, people, false))
+		loaded(b, "own-people", own, people, false),
+		loaded(b, "own-refused", own, bots, true))
+}
+
+// BenchmarkLargeFiles reports the peak memory of a Caddy whose 64 hosts each have a
+// file of 4 MB, and the longest that a person waited meanwhile.
+func BenchmarkLargeFiles(b *testing.B) {
+	s := newServer(b)
+	var rules strings.Builder
+	for i := 0; rules.Len() < 4e6; i++ {
+		fmt.Fprintf(&rules, "Disallow: /%d/*/x\n", i)
+	}
+	for i := range 64 {
+		s.write(fmt.Sprintf("%d.test/robots.txt", i), fmt.Sprintf("User-agent: *\nDisallow: /host-%d\n%s", i, &rules))
+	}
+	pid := s.runProcess(unverified, "robots {\ndisallow CCBot\n}\nhandle /robots.txt {\nroot $DIR/{host}\nfile_server\n}\n"+page)
+	end := time.Now().Add(30 * time.Second)
+	var wg sync.WaitGroup
+	for i := range 64 {
+		wg.Go(func() {
+			for ; time.Now().Before(end); time.Sleep(time.Second) {
+				_, _ = s.try(gptbot, "/", fmt.Sprintf("Host: %d.test", i))
+			}
+		})
+	}
+	var longest time.Duration
+	for ; time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		start := time.Now()
+		require.Equal(b, 200, s.get(person, "/", "Host: 1.test").status)
+		longest = max(longest, time.Since(start))
+	}
+	wg.Wait()
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(peakMiB(b, pid), "peak:MiB")
+	b.ReportMetric(float64(longest.Milliseconds()), "longest-wait:ms")
+}
+
+func peakMiB(b *testing.B, pid int) float64 {
+	peak := regexp.MustCompile(`VmHWM:\s+(\d+)`).FindStringSubmatch(corpus.ReadFile(b, fmt.Sprintf("/proc/%d/status", pid)))
+	require.NotNil(b, peak)
+	kib, _ := strconv.ParseFloat(peak[1], 64)
+	return kib / 1024
 }

@@ -216,7 +216,7 @@ func TestUnmask(t *testing.T) {
 func TestProxyWarnings(t *testing.T) {
 	ranges := strings.TrimPrefix(ownRanges, behindProxy)
 	s := start(t, ranges, inline(private, "impostors block")+page)
-	assert.Equal(t, "200 200", s.statuses(googlebot, "/,/", from(unlisted), "Host: localhost"))
+	assert.Equal(t, "200 200", s.statuses(googlebot, "/,/", from(listed), "Host: localhost"))
 	assert.Len(t, s.logged("caddy.log", "not in trusted_proxies"), 1)
 
 	s.load(ownRanges, inline(private)+page)

@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"hash/maphash"
+	"math"
 	"sync"
 	"time"
 
@@ -19,12 +20,13 @@ type Memory struct {
 	epoch time.Time
 
 	mu      sync.Mutex
+	latest  time.Duration                        // of the requests so far, since epoch
 	budgets *cache.Cache[uint64, *time.Duration] // since epoch
 }
 
 // NewMemory returns an empty store.
 func NewMemory() *Memory {
-	return &Memory{seed: maphash.MakeSeed(), epoch: time.Now(), budgets: cache.New[uint64, *time.Duration](maxBudgets, 0)}
+	return &Memory{seed: maphash.MakeSeed(), epoch: time.Now(), latest: math.MinInt64, budgets: cache.New[uint64, *time.Duration](maxBudgets, 0)}
 }
 
 // Take implements [Store].
@@ -32,12 +34,13 @@ func (m *Memory) Take(key Key, limit Limit, now time.Time) (wait time.Duration) 
 	hash, elapsed := maphash.Comparable(m.seed, key), now.Sub(m.epoch)
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.latest = max(m.latest, elapsed)
 	last, ok := m.budgets.Get(hash)
 	if !ok {
 		m.budgets.Set(hash, new(elapsed), 0)
 		return 0
 	}
-	*last, wait = limit.step(*last, elapsed)
+	*last, wait = limit.step(*last, elapsed, m.latest)
 	return wait
 }
 
@@ -50,7 +53,7 @@ func (m *Memory) Wait(key Key, limit Limit, now time.Time) time.Duration {
 	if !ok {
 		return 0
 	}
-	next, wait := limit.step(*last, now.Sub(m.epoch))
+	next, wait := limit.step(*last, now.Sub(m.epoch), m.latest)
 	if next != *last {
 		return 0
 	}

@@ -40,10 +40,11 @@ func (l Limit) Credit() time.Duration {
 func (l Limit) Tolerance() time.Duration { return min(l.Delay/10, time.Second) + l.Slack }
 
 // step applies a request to a budget, on any one clock. It returns the new
-// budget, and how long to wait if the request is refused.
-func (l Limit) step(last, now time.Duration) (next, wait time.Duration) {
+// budget, and how long to wait if the request is refused. latest is the time of
+// the latest request so far: one that had to wait comes with an earlier time.
+func (l Limit) step(last, now, latest time.Duration) (next, wait time.Duration) {
 	// A budget that is further ahead than this was spent at a longer delay.
-	last = min(last, now+l.Credit()+l.Tolerance())
+	last = min(last, max(now, latest)+l.Credit()+l.Tolerance())
 	if wait = last + l.Delay - l.Credit() - now; wait > l.Tolerance() {
 		return last, wait
 	}

@@ -102,7 +102,6 @@ func (f *File) compile() {
 			if a.name == "*" {
 				f.wildcard = f.extend(f.wildcard, a, root, b.delay)
 			} else if name := lower(a.name); name != "" {
-				f.sketches |= sketch(name) | sketch(Token(name))
 				f.byName[name] = f.extend(f.byName[name], a, root, b.delay)
 				if g, ok := f.byToken[Token(name)]; ok {
 					f.byToken[Token(name)] = f.extend(g, a, root, b.delay)

@@ -76,5 +76,6 @@ func TestRealFilesStayBelowTheCap(t *testing.T) {
 		}
 	}
 	t.Logf("most work: %d of %d, on %s", worst, maxWork, worstHost)
+	assert.Positive(t, worst)
 	assert.Less(t, worst, maxWork/4)
 }

@@ -21,7 +21,6 @@ type File struct {
 	wildcard *Group
 	byName   map[string]*Group
 	byToken  map[string]*Group // only where a leading run adds to byName
-	sketches uint64            // of the keys of both, since most files do not name most bots
 }
 
 // A Rule is an Allow or Disallow line with a value.
@@ -155,23 +154,12 @@ func (f *File) Named(name string) *Group {
 // Named it also accepts a name whose [Token] is token, so that "Foo Bar"
 // addresses Foo.
 func (f *File) ForToken(token string) *Group {
-	if f.sketches&sketch(token) == 0 {
-		return nil
-	}
 	var buf [64]byte
 	lower := appendLower(buf[:0], token)
 	if g := f.byToken[string(lower)]; g != nil {
 		return g
 	}
 	return f.byName[string(lower)]
-}
-
-// sketch returns one bit that depends on a name, but not on its letter case.
-func sketch(name string) uint64 {
-	if name == "" {
-		return 0
-	}
-	return 1 << ((uint(name[0]|0x20)*5 + uint(len(name))*11) % 64)
 }
 
 // ForTokens returns the group of the first token that has one, or nil.

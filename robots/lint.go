@@ -14,6 +14,11 @@ import (
 // crawlerLimit is where the big crawlers stop reading a file.
 const crawlerLimit = 500 << 10
 
+const (
+	maxFindings = 100     // of one kind
+	maxLintWork = 1 << 26 // in the units of maxWork
+)
+
 // A Severity says how bad a finding is.
 type Severity string
 
@@ -59,13 +64,37 @@ type Knowledge struct {
 type linter struct {
 	*File
 	Knowledge
-	wildcardSample []*Rule
-	joined         int // the last section that Google joins to the one being checked
+	wildcardSample []sample
+	work           int            // done by matching so far
+	counts         map[string]int // of the findings, by code
+	joined         int            // the last section that Google joins to the one being checked
 	findings       []Finding
 }
 
 func (l *linter) add(line int, severity Severity, code, message, fix string) {
-	l.findings = append(l.findings, Finding{line, severity, code, message, fix})
+	if l.counts == nil {
+		l.counts = make(map[string]int)
+	}
+	l.counts[code]++
+	switch n := l.counts[code]; {
+	case n <= maxFindings:
+		l.findings = append(l.findings, Finding{line, severity, code, message, fix})
+	case n == maxFindings+1:
+		l.findings = append(l.findings, Finding{line, Info, "more-findings",
+			fmt.Sprintf("there are more than %d findings of the kind %s, and those from this line on are left out", maxFindings, code),
+			"fix those above, and lint the file again"})
+	}
+}
+
+// match is Group.Match on a budget. A file can make each match cost as much as
+// its size, so past the budget all targets count as allowed.
+func (l *linter) match(g *Group, t Target) Match {
+	if g == nil || l.work > maxLintWork {
+		return Match{}
+	}
+	m := g.run(t)
+	l.work += m.work + 4*len(g.roots)
+	return g.verdict(m)
 }
 
 // quote returns text from the file, shortened and safe to print.
@@ -81,17 +110,23 @@ func (f *File) Lint(k Knowledge) []Finding {
 	if k.Agent == nil {
 		k.Agent = func(string) Agent { return Agent{} }
 	}
-	l := linter{File: f, Knowledge: k, wildcardSample: f.sampleWildcard()}
-	if l.checkFile() {
-		l.checkLines()
-		for i := range f.sections {
-			l.checkAgents(i)
-			l.checkRules(f.sections[i].rules)
-		}
-		l.checkEngines()
-	}
+	l := linter{File: f, Knowledge: k}
+	l.run()
 	slices.SortStableFunc(l.findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
 	return l.findings
+}
+
+func (l *linter) run() {
+	if readable := l.checkFile(); !readable {
+		return
+	}
+	l.checkEngines() // first, since it matters most and matching has a budget
+	l.wildcardSample = l.sampleWildcard()
+	l.checkLines()
+	for i := range l.sections {
+		l.checkAgents(i)
+		l.checkRules(l.sections[i].rules)
+	}
 }
 
 // checkFile reports whether the lines are worth reading.
@@ -184,7 +219,7 @@ func (l *linter) checkSitemap(ln line) {
 	}
 	for _, e := range l.Engines {
 		g := l.ForCrawler(e.Tokens)
-		if m := g.Match(NewTarget(ln.value, nil)); !m.Allowed() && g.Match(NewTarget("/", nil)).Allowed() {
+		if m := l.match(g, NewTarget(ln.value, nil)); !m.Allowed() && l.match(g, NewTarget("/", nil)).Allowed() {
 			l.add(ln.number, Warning, "disallowed-sitemap", fmt.Sprintf("line %d disallows this sitemap, so %s is refused it", m.Rule.Line, e.Name),
 				"add "+quote("Allow: "+OriginForm(ln.value)))
 			return

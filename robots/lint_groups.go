@@ -72,35 +72,44 @@ func (l *linter) checkAgents(i int) {
 
 // lostRule returns a Disallow of the wildcard group that g does not repeat.
 func (l *linter) lostRule(g *Group) *Rule {
-	// Naming a few bots in a closed site is meant to let them in.
-	if !l.wildcard.Match(NewTarget("/", nil)).Allowed() {
-		return nil
-	}
-	for _, rule := range l.wildcardSample {
-		example := NewTarget(strings.ReplaceAll(strings.TrimSuffix(rule.Value, "$"), "*", "x"), nil)
-		m := g.Match(example)
-		if !l.wildcard.Match(example).Allowed() && (m.Rule == nil || m.Rule.Allow && len(m.Rule.Value) <= 2) {
-			return rule
+	for _, s := range l.wildcardSample {
+		if m := l.match(g, s.target); l.work <= maxLintWork && (m.Rule == nil || m.Rule.Allow && len(m.Rule.Value) <= 2) {
+			return s.rule
 		}
 	}
 	return nil
 }
 
+// A sample is a rule, and a target that it closes.
+type sample struct {
+	rule   *Rule
+	target Target
+}
+
 // sampleWildcard returns the wildcard group's first Disallow rules. A sample
 // keeps the comparison with every named group linear.
-func (f *File) sampleWildcard() []*Rule {
-	var sample []*Rule
-	for _, s := range f.sections {
+func (l *linter) sampleWildcard() (samples []sample) {
+	// Naming a few bots in a closed site is meant to let them in.
+	if !l.match(l.wildcard, NewTarget("/", nil)).Allowed() {
+		return nil
+	}
+	tried := 0
+	for _, s := range l.sections {
 		if !slices.ContainsFunc(s.agents, func(a agent) bool { return a.name == "*" }) {
 			continue
 		}
-		for i := range s.rules {
-			if r := &s.rules[i]; !r.Allow && len(r.Value) < 256 && len(sample) < 50 {
-				sample = append(sample, r)
+		for i, r := range s.rules {
+			if r.Allow || len(r.Value) >= 256 || tried == 50 {
+				continue
+			}
+			tried++
+			target := NewTarget(strings.ReplaceAll(strings.TrimSuffix(r.Value, "$"), "*", "x"), nil)
+			if !l.match(l.wildcard, target).Allowed() {
+				samples = append(samples, sample{&s.rules[i], target})
 			}
 		}
 	}
-	return sample
+	return samples
 }
 
 func (l *linter) checkDelay(ln line) {

@@ -88,3 +88,19 @@ func TestLintPath(t *testing.T) {
 		assert.Equal(t, tt.want, codes(t, LintPath(tt.path, tt.isURL)), tt.path)
 	}
 }
+
+func TestLintIsBounded(t *testing.T) {
+	var text strings.Builder
+	for i := 0; text.Len() < 2<<20; i++ {
+		fmt.Fprintf(&text, "User-agent: *\nUser-agent: bot%d\nDisallow: /*/%d$\nDisallow: oops\nSitemap: https://a.test/%d\n", i, i, i)
+	}
+	l := linter{File: Parse(text.String()), Knowledge: Knowledge{Agent: func(string) Agent { return Agent{} }, Engines: []Engine{{Name: "A"}}}}
+	l.run()
+	assert.Less(t, l.work, maxLintWork+2*maxWork)
+	codes := make(map[string]int)
+	for _, f := range l.findings {
+		codes[f.Code]++
+	}
+	assert.Equal(t, maxFindings, codes["missing-slash"])
+	assert.Equal(t, 1, codes["more-findings"])
+}

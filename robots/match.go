@@ -24,7 +24,10 @@ func (g *Group) Match(t Target) Match {
 	if g == nil {
 		return Match{}
 	}
-	m := g.run(t)
+	return g.verdict(g.run(t))
+}
+
+func (g *Group) verdict(m matcher) Match {
 	switch {
 	case m.work > maxWork:
 		return Match{Abandoned: true}

@@ -59,9 +59,11 @@ func (u *Unmasker) Load(now time.Time) {
 // another bot stands if that has the address or the operator too: operators
 // share addresses between their bots.
 func (u *Unmasker) Find(peer Peer, claimed *bots.Bot, now time.Time) *bots.Bot {
-	if u == nil || peer.Via == UntrustedProxy {
+	// Operators run no proxies on their crawlers' addresses.
+	if u == nil || peer.Via == UntrustedProxy && !peer.Connection().Public() {
 		return nil
 	}
+	peer = peer.Connection()
 	for _, s := range u.suspects {
 		if !s.holds(peer, now) {
 			continue

@@ -7,6 +7,7 @@ package verify
 import (
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
@@ -34,6 +35,9 @@ type Peer struct {
 	// Forgeable reports that the client may have chosen Addr: a trusted proxy
 	// passed on a list of addresses, and Caddy believes the first.
 	Forgeable bool
+	// Forwarded holds the addresses that an untrusted proxy named, separated by
+	// commas. If it is empty, the client may be anyone.
+	Forwarded string
 }
 
 // A Route says whose address a peer's is.
@@ -52,6 +56,15 @@ var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10")
 // Public reports whether the address is a client's own on the internet.
 func (p Peer) Public() bool {
 	return p.Via == Direct && p.Addr.IsGlobalUnicast() && !p.Addr.IsPrivate() && !sharedAddressSpace.Contains(p.Addr)
+}
+
+// Connection returns the peer as it would be without a forwarding header that
+// Caddy does not trust.
+func (p Peer) Connection() Peer {
+	if p.Via == UntrustedProxy {
+		return Peer{Addr: p.Addr}
+	}
+	return p
 }
 
 // A Cache is what has been learnt from the network. It outlives a config.
@@ -119,10 +132,12 @@ func (v *Verifier) Check(bot *bots.Bot, peer Peer, now time.Time) Identity {
 	}
 	m := v.methods[bot]
 	switch {
-	case peer.Via == UntrustedProxy || !peer.Addr.IsValid():
+	case peer.Via == UntrustedProxy:
+		return v.checkForwarded(m, peer, now)
+	case !peer.Addr.IsValid():
 		return Unknown
 	case !peer.Public():
-		if m.custom && v.await(m, peer.Addr, now) == Verified {
+		if m.custom && v.await(m, peer.Addr, now, maxWait) == Verified {
 			return Verified
 		}
 		if peer.Via == Localhost {
@@ -130,11 +145,35 @@ func (v *Verifier) Check(bot *bots.Bot, peer Peer, now time.Time) Identity {
 		}
 		return Unknown
 	}
-	return v.await(m, peer.Addr, now)
+	return v.await(m, peer.Addr, now, maxWait)
+}
+
+// checkForwarded judges a claim that came through a proxy which Caddy does not
+// trust. It cannot be verified, but it is false if no address on its way could be
+// the bot's.
+func (v *Verifier) checkForwarded(m *method, peer Peer, now time.Time) Identity {
+	const maxHops = 8
+	var addrs []netip.Addr
+	for text := range strings.SplitSeq(peer.Forwarded, ",") {
+		addr, _ := netip.ParseAddr(text) // an invalid one is not public
+		if addrs = append(addrs, addr); !(Peer{Addr: addr}).Public() || len(addrs) > maxHops {
+			return Unknown
+		}
+	}
+	if peer.Connection().Public() {
+		addrs = append(addrs, peer.Addr)
+	}
+	deadline := time.Now().Add(maxWait)
+	for _, addr := range addrs {
+		if v.await(m, addr, now, time.Until(deadline)) != Impostor {
+			return Unknown
+		}
+	}
+	return Impostor
 }
 
 // await weighs the evidence again each time that more arrives.
-func (v *Verifier) await(m *method, addr netip.Addr, now time.Time) Identity {
+func (v *Verifier) await(m *method, addr netip.Addr, now time.Time, patience time.Duration) Identity {
 	var timeout <-chan time.Time
 	for {
 		identity, list, lookup := v.weigh(m, addr, now)
@@ -142,7 +181,7 @@ func (v *Verifier) await(m *method, addr netip.Addr, now time.Time) Identity {
 			return identity
 		}
 		if timeout == nil {
-			timeout = time.After(maxWait)
+			timeout = time.After(patience)
 		}
 		select {
 		case <-list:

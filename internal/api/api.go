@@ -9,6 +9,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -16,12 +17,12 @@ import (
 
 // Status is the reply to GET /robots/status.
 type Status struct {
-	Since time.Time            `json:"since"`
-	Bots  []BotCounts          `json:"bots"`
-	Sites []enforce.SiteStatus `json:"sites"`
-	Lists []source.Health      `json:"lists"`
-	Redis *redis.Health        `json:"redis,omitempty"`
-	Bans  int                  `json:"bans"`
+	Since time.Time         `json:"since"`
+	Bots  []BotCounts       `json:"bots"`
+	Sites []site.SiteStatus `json:"sites"`
+	Lists []source.Health   `json:"lists"`
+	Redis *redis.Health     `json:"redis,omitempty"`
+	Bans  int               `json:"bans"`
 }
 
 // BotCounts is what one bot has done.

@@ -12,7 +12,7 @@ import (
 // an entry that was used again after it was added is protected, so a flood of
 // keys that are each seen once cannot push it out.
 //
-// A Cache is not safe for concurrent use.
+// A Cache is not safe for concurrent use, but Peek, Len and Values only read.
 type Cache[K comparable, V any] struct {
 	// OnEvict, if set, is called for an entry that is dropped to make room.
 	OnEvict func(K, V)
@@ -93,6 +93,15 @@ func (c *Cache[K, V]) Delete(key K) {
 
 // Len returns the number of entries.
 func (c *Cache[K, V]) Len() int { return c.fresh.Len() + c.protected.Len() }
+
+// Values returns the values, in no particular order.
+func (c *Cache[K, V]) Values() []V {
+	values := make([]V, 0, c.Len())
+	for _, e := range append(c.fresh.Values(), c.protected.Values()...) {
+		values = append(values, e.value)
+	}
+	return values
+}
 
 // All yields the entries without counting a use. The loop may delete them.
 func (c *Cache[K, V]) All() iter.Seq2[K, V] {

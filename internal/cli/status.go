@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -49,9 +50,14 @@ func printStatus(out *output, status api.Status) {
 	out.line("")
 	rows = [][]string{{"SITE", "SOURCE", "GROUPS", "RULES", "HASH", "STATE"}}
 	for _, s := range status.Sites {
-		rows = append(rows, []string{s.Site, s.Source, strconv.Itoa(s.Groups), strconv.Itoa(s.Rules), s.Hash, state(s.Health)})
+		rows = append(rows, []string{s.Site, s.Source, strconv.Itoa(s.Groups), strconv.Itoa(s.Rules), s.Hash, siteState(s)})
 	}
 	out.table(rows)
+	for _, s := range status.Sites {
+		if s.Advice != "" {
+			out.line("To do for %s: %s.", s.Site, s.Advice)
+		}
+	}
 
 	out.line("")
 	for _, list := range status.Lists {
@@ -63,6 +69,18 @@ func printStatus(out *output, status api.Status) {
 		out.line("Redis %s: down, so this instance paces by itself", r.Address)
 	}
 	out.line("Bans: %d", status.Bans)
+}
+
+func siteState(s site.SiteStatus) string {
+	switch {
+	case s.Up && s.Groups == 0 && s.Problem != "":
+		return "no rules: " + s.Problem
+	case s.Up && s.Groups == 0:
+		return "no rules"
+	case s.Up && s.Problem != "":
+		return "added lines only: " + s.Problem
+	}
+	return state(s.Health)
 }
 
 func state(h source.Health) string {

@@ -22,11 +22,24 @@ func Program(tb testing.TB, names ...string) string {
 			return path
 		}
 	}
-	if os.Getenv("CI") == "true" {
-		tb.Fatalf("%s is not installed; .ci/run installs it", names[0])
-	}
-	tb.Skipf("%s is not installed; see docs/development.md", names[0])
+	missing(tb, names[0])
 	return ""
+}
+
+// Directory is Program for an application that is installed as a directory.
+func Directory(tb testing.TB, path string) {
+	tb.Helper()
+	if _, err := os.Stat(path); err != nil {
+		missing(tb, path)
+	}
+}
+
+func missing(tb testing.TB, name string) {
+	tb.Helper()
+	if os.Getenv("CI") == "true" {
+		tb.Fatalf("%s is not installed; .ci/run installs it", name)
+	}
+	tb.Skipf("%s is not installed; see docs/development.md", name)
 }
 
 // promised holds the addresses that running tests were given. The kernel may

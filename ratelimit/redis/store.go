@@ -42,7 +42,7 @@ local delay, credit, tolerance = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(
 local stored = tonumber(redis.call('GET', KEYS[1]))
 local last, wait = now, 0
 if stored then
-	last = math.min(stored, now + credit + tolerance)
+	last = math.min(stored, now + ARGV[4] + credit + tolerance)
 	wait = last + delay - credit - now
 	if wait <= tolerance then
 		last, wait = math.max(last + delay, now), 0

@@ -67,6 +67,7 @@ func Rows(tb testing.TB, name string) [][]string {
 	for line := range strings.Lines(Read(tb, name)) {
 		rows = append(rows, strings.Split(strings.TrimSuffix(line, "\n"), "\t"))
 	}
+	require.NotEmpty(tb, rows, name)
 	return rows
 }
 
@@ -84,6 +85,7 @@ func Files(tb testing.TB) map[string]string {
 		require.NoError(tb, err)
 		files[entry.Name] = string(data)
 	}
+	require.NotEmpty(tb, files)
 	return files
 }
 
@@ -96,6 +98,7 @@ func Browsers(tb testing.TB) []string {
 			agents = append(agents, row[0])
 		}
 	}
+	require.NotEmpty(tb, agents)
 	return agents
 }
 

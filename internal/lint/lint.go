@@ -1,4 +1,5 @@
-package enforce
+// Package lint joins the linter of package robots to the catalogue of bots.
+package lint
 
 import (
 	"slices"
@@ -9,13 +10,16 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// knowledge tells the linter what the catalogue knows.
-func knowledge(catalogue *bots.Catalogue) robots.Knowledge {
+// maxNearMisses bounds the unknown names that are compared with the catalogue.
+const maxNearMisses = 2000
+
+// Knowledge tells the linter what the catalogue knows.
+func Knowledge(catalogue *bots.Catalogue) robots.Knowledge {
 	k := robots.Knowledge{Agent: func(name string) robots.Agent {
 		a := robots.Agent{Person: catalogue.IsPersonWord(name), Control: strings.HasPrefix(name, "__usage_")}
 		if b := catalogue.Lookup(name); b != nil {
 			a.Control, a.SkipsStar = b.Control, !b.Category.Crawls()
-			a.IgnoresDelay = b.IgnoresDelay && needsLeeway(b.Category)
+			a.IgnoresDelay = b.IgnoresDelay && (b.Category == bots.Search || b.Category == bots.Ads)
 		}
 		// Yandex is the token of a family, and no bot's name.
 		a.IgnoresDelay = a.IgnoresDelay || strings.EqualFold(name, "Yandex")
@@ -28,8 +32,8 @@ func knowledge(catalogue *bots.Catalogue) robots.Knowledge {
 	return k
 }
 
-// Lint returns all findings on a file, near misses of bots' names included.
-func Lint(f *robots.File, catalogue *bots.Catalogue) []robots.Finding {
+// All returns all findings on a file, near misses of bots' names included.
+func All(f *robots.File, catalogue *bots.Catalogue) []robots.Finding {
 	tokens := make(map[string]bool)
 	var prominent []string // a slip of these is likelier than a real bot with a name so alike
 	for _, b := range catalogue.All() {
@@ -40,7 +44,7 @@ func Lint(f *robots.File, catalogue *bots.Catalogue) []robots.Finding {
 			prominent = append(prominent, b.Tokens[0])
 		}
 	}
-	k := knowledge(catalogue)
+	k := Knowledge(catalogue)
 	known := k.Agent
 	near := make(map[string]string)
 	k.Agent = func(name string) robots.Agent {
@@ -48,7 +52,7 @@ func Lint(f *robots.File, catalogue *bots.Catalogue) []robots.Finding {
 		if a.Person || a.Control || tokens[strings.ToLower(name)] || tokens[strings.ToLower(robots.Token(name))] || catalogue.Lookup(name) != nil {
 			return a
 		}
-		if _, done := near[name]; !done {
+		if _, done := near[name]; !done && len(near) < maxNearMisses {
 			near[name] = nearMiss(name, prominent, catalogue)
 		}
 		a.Near = near[name]

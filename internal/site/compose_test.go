@@ -1,4 +1,4 @@
-package enforce
+package site
 
 import (
 	"math/rand/v2"
@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -110,9 +109,10 @@ func TestTokensAddressOneBot(t *testing.T) {
 }
 
 func TestSitesShareOneCompiledCopy(t *testing.T) {
-	first, _ := newSite(t, closed, "/trap/").Source.Rules(nil, "", time.Now())
-	for range 99 {
-		rules, _ := newSite(t, strings.Clone(closed), "/trap/").Source.Rules(nil, "", time.Now())
-		assert.Same(t, first, rules)
+	rules := func() *Snapshot {
+		s, err := NewText(strings.Clone(closed), &Additions{Traps: []string{"/trap/"}}, NewHistory().For(""))
+		require.NoError(t, err)
+		return s.Find(Query{}).Snapshot
 	}
+	assert.Same(t, rules(), rules())
 }

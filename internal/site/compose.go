@@ -1,8 +1,10 @@
-package enforce
+package site
 
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -14,6 +16,16 @@ type composition struct {
 	addedID       string
 	kept          []string // names that were left out, since the owner has them
 	sensitive     []string // search and preview bots that a list names
+
+	made      time.Time
+	partial   bool // a list has yet to load
+	wasServed atomic.Bool
+}
+
+// mayBeKnown reports whether a crawler may hold these rules. Those that stood for a
+// moment while a list loaded, and that nobody was given, earn nobody any grace.
+func (c *composition) mayBeKnown(now time.Time) bool {
+	return !c.partial || c.wasServed.Load() || now.Sub(c.made) > time.Minute
 }
 
 func (c *composition) isOf(owner *Snapshot, v *added) bool {
@@ -22,7 +34,7 @@ func (c *composition) isOf(owner *Snapshot, v *added) bool {
 
 // compose adds the lines to the owner's file.
 func (a *Additions) compose(owner *Snapshot, v *added) *composition {
-	c := &composition{owner: owner, served: owner, addedID: v.id}
+	c := &composition{owner: owner, served: owner, addedID: v.id, partial: slices.Contains(v.lists, nil)}
 	if a.Empty() {
 		return c
 	}
@@ -64,9 +76,9 @@ func (a *Additions) compose(owner *Snapshot, v *added) *composition {
 
 // admit reports whether a list's name may be added, and notes what to log of it.
 func (a *Additions) admit(c *composition, name string) bool {
-	b := a.Catalogue.Lookup(name)
+	b := a.catalogue().Lookup(name)
 	if b == nil {
-		b = a.Catalogue.Lookup(robots.Token(name))
+		b = a.catalogue().Lookup(robots.Token(name))
 	}
 	if a.ownerNames(c.owner, name, b) {
 		c.kept = append(c.kept, name)
@@ -87,6 +99,6 @@ func (a *Additions) ownerNames(owner *Snapshot, name string, b *bots.Bot) bool {
 		return true
 	}
 	return b != nil && slices.ContainsFunc(b.Tokens, func(token string) bool {
-		return owner.ForToken(token) != nil && a.Catalogue.Lookup(token) == b
+		return owner.ForToken(token) != nil && a.catalogue().Lookup(token) == b
 	})
 }

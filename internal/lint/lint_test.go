@@ -1,4 +1,4 @@
-package enforce
+package lint
 
 import (
 	"testing"
@@ -17,7 +17,7 @@ func TestLintKnowsTheCatalogue(t *testing.T) {
 		"Firefox": "browser-name", "Android": "browser-name", "Applebot-Extended": "control-token", "__usage_search": "control-token",
 	} {
 		got := ""
-		for _, f := range Lint(robots.Parse("User-agent: "+name+"\nDisallow: /private"), bots.Default()) {
+		for _, f := range All(robots.Parse("User-agent: "+name+"\nDisallow: /private"), bots.Default()) {
 			got += f.Code
 		}
 		assert.Equal(t, want, got, name)
@@ -25,10 +25,13 @@ func TestLintKnowsTheCatalogue(t *testing.T) {
 }
 
 func TestLintRealFiles(t *testing.T) {
-	assert.Empty(t, Lint(robots.Parse(corpus.Read(t, "platforms/wordpress.txt")), bots.Default()))
+	assert.Empty(t, All(robots.Parse(corpus.Read(t, "platforms/wordpress.txt")), bots.Default()))
+	found := 0
 	for host, text := range corpus.Files(t) {
-		for _, f := range Lint(robots.Parse(text), bots.Default()) {
+		for _, f := range All(robots.Parse(text), bots.Default()) {
+			found++
 			assert.True(t, f.Line > 0 && f.Code != "" && f.Message != "" && f.Fix != "", "%s: %+v", host, f)
 		}
 	}
+	assert.Positive(t, found)
 }

@@ -1,4 +1,4 @@
-package enforce
+package released
 
 import (
 	"context"

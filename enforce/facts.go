@@ -1,0 +1,75 @@
+package enforce
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// facts are what is known of one request. Those that are costly to find are found
+// when a step first asks for them, and are then kept.
+type facts struct {
+	*Policy
+	Request // a copy, since a pointer would move it to the heap
+	now     time.Time
+
+	// Who the client is; see identity.go.
+	bot      *bots.Bot // nil outside the catalogue
+	name     string    // empty for a person
+	category bots.Category
+	crawler  bool // the wildcard group can bind it
+	verified verify.Identity
+	checked  bool // verified is the verifier's answer
+
+	inTrap bool // the target is a trap, and the client is one that traps are for
+	open   bool // no rule applies to the target
+
+	exempt, exemptKnown bool
+	heldBy              *Ban
+	banSought           bool
+	found               site.Rules
+	sought              bool
+}
+
+// A finder is a source that can be told more about a request.
+type finder interface{ Find(site.Query) site.Rules }
+
+// rules returns the site's rules, or nil.
+func (f *facts) rules() *site.Snapshot {
+	if !f.sought {
+		f.found, f.sought = f.find(), true
+	}
+	// A search engine that is refused may not come back, and the owner's file may
+	// turn out to let it in.
+	if f.found.Provisional && needsLeeway(f.category) && f.verified != verify.Impostor {
+		return nil
+	}
+	return f.found.Snapshot
+}
+
+func (f *facts) find() (rules site.Rules) {
+	if source, ok := f.Source.(finder); ok {
+		return source.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Client: f.Peer.Addr, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
+	}
+	rules.Snapshot, rules.Waited = f.Source.Rules(f.HTTP, f.Site, f.now)
+	return rules
+}
+
+// patience returns how long the request may wait for rules. Only a crawler has
+// nobody waiting for it in turn.
+func (f *facts) patience() site.Patience {
+	switch {
+	case f.DryRun:
+		return site.Long
+	case f.open || f.bot == nil && f.Client.IsPerson() || f.isExempt():
+		return site.Never
+	case f.Client.Declared != "" || f.bot != nil && f.bot.Category.Crawls():
+		return site.Long
+	}
+	return site.Briefly
+}
+
+func (f *facts) reads() bool { return f.Method == http.MethodGet || f.Method == http.MethodHead }

@@ -1,0 +1,84 @@
+package enforce
+
+import (
+	"strings"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/robots"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+const maxBotName = 64
+
+// isPerson reports whether the client is no bot that robots.txt can bind.
+func (f *facts) isPerson() bool { return f.name == "" }
+
+// identify settles the request's one identity: a bot that its address gives away,
+// a catalogue bot that is not a tool, a name that the file knows, a
+// self-declaration, or else a tool.
+func (f *facts) identify(target robots.Target) {
+	f.bot = f.Client.Bot
+	name := f.Client.Declared
+	if unmasked := f.Unmasker.Find(f.Peer, f.bot, f.now); unmasked != nil {
+		f.bot, f.verified = unmasked, verify.Verified
+	} else if name == "" && f.Client.Names[0] != "" {
+		f.open = robots.IsRobotsTxt(f.Target) || isOpen(f.Target, target)
+		if f.bot != nil {
+			f.category = f.bot.Category
+		}
+		if name, _ = f.namedGroup(); name != "" {
+			f.bot = nil
+		}
+	}
+	switch {
+	case f.bot != nil:
+		f.name, f.category = f.bot.Name, f.bot.Category
+		f.crawler = f.category.Crawls() || f.WildcardBinds[f.category]
+	case name != "":
+		f.name, f.category = strings.ToValidUTF8(name[:min(len(name), maxBotName)], "?"), bots.Crawler
+		f.crawler = f.Client.Declared != ""
+	}
+}
+
+// namedGroup returns the first of the client's own names that the file has a group
+// for, with or without a version that is attached to it.
+func (f *facts) namedGroup() (string, *robots.Group) {
+	for _, name := range &f.Client.Names {
+		if name == "" || f.rules() == nil {
+			break
+		}
+		if g := f.rules().Named(name); g != nil {
+			return name, g
+		}
+		if bare := withoutVersion(name); bare != name && f.rules().Named(bare) != nil {
+			return name, f.rules().Named(bare)
+		}
+	}
+	return "", nil
+}
+
+// withoutVersion returns a name without the version at its end, so that
+// ZorkBot-1.0, ZorkBot_v2 and ZorkBot3.1 are one bot. The 1 of Crawler1 stays.
+func withoutVersion(name string) string {
+	for i := 1; i < len(name); i++ {
+		rest := name[i:]
+		if rest[0] == '-' || rest[0] == '_' {
+			if rest = strings.TrimLeft(rest[1:], "vV."); rest != "" && isDigit(rest[0]) {
+				return name[:i]
+			}
+		} else if after := strings.TrimLeft(rest, "0123456789"); isDigit(rest[0]) && len(after) > 1 && after[0] == '.' && isDigit(after[1]) {
+			return name[:i]
+		}
+	}
+	return name
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// identity returns what is known of the client's claim to be a catalogue bot.
+func (f *facts) identity() verify.Identity {
+	if f.bot != nil && f.verified == "" {
+		f.verified, f.checked = f.Verifier.Check(f.bot, f.Peer, f.now), true
+	}
+	return f.verified
+}

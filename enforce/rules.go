@@ -1,0 +1,79 @@
+package enforce
+
+import "github.com/caddyrobots/caddy-robots/robots"
+
+// isAction reports whether the request may be a webhook, a push or a form, which
+// robots.txt does not speak of.
+func (f *facts) isAction() bool { return f.bot != nil && !f.category.Crawls() && !f.reads() }
+
+// isBound reports whether the bot is subject to the rules, which there must be.
+func (f *facts) isBound() bool { return f.underWildcard() || f.group() != nil }
+
+func (f *facts) underWildcard() bool {
+	return f.crawler && (f.bot != nil || f.reads()) && !f.found.Provisional
+}
+
+// unbound passes a bot that no group binds.
+func (f *facts) unbound() ruling {
+	if f.found.Provisional {
+		return allow(NoRules)
+	}
+	return allow(NotBound)
+}
+
+// group returns the group of the site's rules that binds the bot, or nil.
+func (f *facts) group() *robots.Group { return f.groupIn(f.rules().File) }
+
+// groupIn returns the group of a file that binds the bot, or nil.
+func (f *facts) groupIn(file *robots.File) (g *robots.Group) {
+	if f.bot != nil {
+		g = file.ForTokens(f.bot.Tokens)
+	} else {
+		_, g = f.namedGroup()
+	}
+	if g == nil && f.crawler && (f.bot != nil || f.reads()) {
+		g = file.Wildcard()
+	}
+	return g
+}
+
+// inGroup adds the name of the bot's group to a ruling.
+func (f *facts) inGroup(r ruling) ruling {
+	if g := f.group(); g != nil {
+		r.group = g.Name
+	}
+	return r
+}
+
+// match returns a group's verdict on the target, in every spelling that a backend
+// may see.
+func (f *facts) match(g *robots.Group, target robots.Target) robots.Match {
+	m := g.Match(target)
+	if m.Allowed() && hidesDots(f.Target) {
+		if literal := g.Match(withLiteralSlashes(f.Target)); !literal.Allowed() {
+			return literal
+		}
+	}
+	return m
+}
+
+// byRules judges the target by the bot's group.
+func (f *facts) byRules(target robots.Target) ruling {
+	m := f.match(f.group(), target)
+	r := ruling{verdict: Allow, reason: Allowed, cause: f.causeOf(m.Rule)}
+	switch {
+	case m.Abandoned:
+		r.reason = WorkCap
+	case m.Allowed():
+		if f.found.Provisional {
+			r.reason = NoRules
+		}
+	case f.mayBeNews(target):
+		r.cause = Cause{}
+	case f.inGrace(target):
+		r.reason = Grace
+	default:
+		r.verdict, r.reason = Block, Disallowed
+	}
+	return r
+}

@@ -1,0 +1,65 @@
+package enforce
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/robots"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// A ruling is what judge finds: a verdict, and what commit must do about it. The
+// zero value passes a request without a word.
+type ruling struct {
+	verdict Verdict
+	reason  Reason
+	cause   Cause
+	group   string
+
+	hit      *bans.Ban // the ban that refuses the request
+	earnsBan bool
+	pace     pace
+
+	retryAfter time.Duration // set by commit
+}
+
+func allow(reason Reason) ruling { return ruling{verdict: Allow, reason: reason} }
+
+func block(reason Reason, cause Cause) ruling {
+	return ruling{verdict: Block, reason: reason, cause: cause}
+}
+
+// causeOf returns a rule as the cause of a decision. Provisional rules are in no
+// file that is served, so they have no line.
+func (f *facts) causeOf(r *robots.Rule) Cause {
+	if r == nil {
+		return Cause{}
+	}
+	cause := Cause{"Disallow", r.Value, r.Line}
+	if r.Allow {
+		cause.Key = "Allow"
+	}
+	if f.found.Provisional {
+		cause.Line = 0
+	}
+	return cause
+}
+
+// decision describes a ruling. A person's request is reported only if it is stopped.
+func (f *facts) decision(r *ruling) Decision {
+	if f.isPerson() && (r.verdict == "" || r.verdict == Allow) {
+		return Decision{}
+	}
+	return Decision{
+		Bot: f.name, Listed: f.bot != nil, Category: cmp.Or(f.category, bots.Browser), Identity: cmp.Or(f.verified, verify.Unchecked),
+		Verdict: r.verdict, Reason: r.reason, Enforced: f.enforces(r),
+		Group: r.group, Cause: r.cause, Delay: r.pace.limit.Delay, RetryAfter: r.retryAfter,
+	}
+}
+
+// enforces reports whether a ruling is carried out, and not only reported.
+func (f *facts) enforces(r *ruling) bool {
+	return !f.Report && (r.verdict != Throttle || !f.ReportDelay)
+}

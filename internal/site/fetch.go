@@ -1,0 +1,201 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	fetchTimeout = 5 * time.Second
+	// secondLook is the pause before an answer that changes the rules is asked for
+	// again. It lets a file that is being saved become whole.
+	secondLook = 400 * time.Millisecond
+
+	// longestDispute is the retry up to which a witness can hold up a change.
+	longestDispute = 4 * time.Second
+
+	// The limits of one lane.
+	maxFetches      = 64
+	maxLargeFetches = 4
+	maxQueued       = 2000
+)
+
+var errTimeout = errors.New("no answer in 5 s")
+
+// A lane is a queue of fetches. There are three, so that hosts which hang cannot
+// take the turn of hosts which have earned more trust.
+type lane struct {
+	slots, large chan struct{}
+	queued       atomic.Int32
+}
+
+func newLane() *lane {
+	return &lane{slots: make(chan struct{}, maxFetches), large: make(chan struct{}, maxLargeFetches)}
+}
+
+// take waits for a slot, and returns the function that gives it back.
+func take(ctx context.Context, slots chan struct{}) (release func(), err error) {
+	select {
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
+	case <-ctx.Done():
+		return func() {}, context.Cause(ctx)
+	}
+}
+
+type reserveKey struct{}
+
+// Reserve waits until there is memory for a large file. A [Fetch] calls it with
+// its context before it holds more than [LargeFile] bytes.
+func Reserve(ctx context.Context) error {
+	if reserve, ok := ctx.Value(reserveKey{}).(func() error); ok {
+		return reserve()
+	}
+	return nil
+}
+
+// fetchContext ends after fetchTimeout. A deadline would count against the backend
+// in Caddy's health checks, and a cancellation does not.
+func (fs *Files) fetchContext() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(fs.ctx)
+	timer := time.AfterFunc(fetchTimeout, func() { cancel(errTimeout) })
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
+// ask waits for its turn in a lane, and makes a visitor's fetch.
+func (fs *Files) ask(l *lane, v *visitor) answer {
+	ctx, cancel := fs.fetchContext()
+	defer cancel()
+	release, err := take(ctx, l.slots)
+	defer release()
+	if err != nil {
+		return answer{kind: failed, problem: err}
+	}
+	releaseLarge := func() {}
+	defer func() { releaseLarge() }()
+	reserve := sync.OnceValue(func() (err error) {
+		releaseLarge, err = take(ctx, l.large)
+		return err
+	})
+	return ask(context.WithValue(ctx, reserveKey{}, reserve), v.fetch)
+}
+
+// startFetch begins a fetch in a client's name. f.mu must be held.
+func (s *Site) startFetch(f *file, q Query) {
+	l := s.own.Files.laneOf(f, q.Now)
+	if l.queued.Load() >= maxQueued {
+		return
+	}
+	if f.isScheduled(q.Now, s.own.Refresh) {
+		if f.kind == found || f.latest.kind == failed {
+			f.tried = nil // a new round of other addresses
+		}
+	} else {
+		f.retry /= 2 // a try for another address does not slow the retries
+	}
+	l.queued.Add(1)
+	f.began, f.fetching = q.Now, make(chan struct{})
+	go s.fetch(f, l, s.newVisitor(q))
+}
+
+func (s *Site) fetch(f *file, l *lane, first *visitor) {
+	defer l.queued.Add(-1)
+	files := s.own.Files
+	a := files.ask(l, first)
+	f.mu.Lock()
+	needsWitness := f.needsWitness(a)
+	f.mu.Unlock()
+	if needsWitness {
+		s.confirm(f, l, first, a)
+	} else {
+		s.apply(f, a, first)
+	}
+	files.resize(f)
+	s.rulesOf(f, Query{Now: time.Now(), Patience: Long}) // composes for those who wait
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	close(f.fetching)
+	f.fetching = nil
+}
+
+// confirm asks again, for another address if one is about, and applies an answer
+// that the site repeats. Otherwise it arranges the next try.
+func (s *Site) confirm(f *file, l *lane, first *visitor, a answer) {
+	select {
+	case <-time.After(secondLook):
+	case <-s.own.Files.ctx.Done():
+	}
+	f.mu.Lock()
+	held, witness := f.answer, f.witnessOtherThan(first.network.Addr())
+	f.mu.Unlock()
+	if witness == nil {
+		witness = first
+	}
+	second := s.own.Files.ask(l, witness)
+	if second.agrees(a) {
+		s.apply(f, a, first)
+		return
+	}
+	unchanged := second.agrees(held)
+	firstIsOdd := unchanged || a.kind != found && second.kind == found
+
+	f.mu.Lock()
+	f.checked, f.retry = time.Now(), min(max(2*f.retry, firstRetry), keepFor)
+	switch {
+	case witness == first: // the file is being saved
+	case firstIsOdd || second.kind == found && f.retry <= longestDispute:
+		f.distrust(first.network)
+	default:
+		f.distrust(witness.network)
+	}
+	if unchanged {
+		f.fetched, f.retry = f.checked, 0
+	}
+	f.mu.Unlock()
+	if firstIsOdd && !unchanged {
+		s.confirm(f, l, witness, second) // the file was edited as well
+	}
+}
+
+// apply learns an answer, and warns once of each change for the worse.
+func (s *Site) apply(f *file, a answer, by *visitor) {
+	f.mu.Lock()
+	before, wasFailing, isFirst := f.kind, !f.failing.IsZero(), f.checked.IsZero()
+	f.learn(a, by, time.Now())
+	now := f.answer
+	f.mu.Unlock()
+
+	var message string
+	switch {
+	case s.own.Files.ctx.Err() != nil:
+	case now.kind != found && (isFirst || now.kind != before):
+		message = "the site has no rules of its own; " + s.consequence(now)
+	case now.kind == found && a.kind != found && !wasFailing:
+		message = "the site's robots.txt cannot be fetched; its last good copy stays in force"
+	}
+	if message != "" && s.own.Files.mayLog(f) {
+		s.own.Log.Warn(message, zap.String("site", f.key.host), zap.Error(a.problem), zap.String("fix", a.advice()))
+	}
+}
+
+// consequence says what is enforced on a host that has no rules of its own.
+func (s *Site) consequence(a answer) string {
+	switch {
+	case s.additions.Empty():
+		return "nothing is enforced"
+	case a.owner != nil:
+		return "only the lines that the config adds are served and enforced"
+	case a.kind == failed:
+		return "the lines that the config adds bind all but search engines"
+	}
+	return "nothing is enforced or added"
+}

@@ -1,0 +1,298 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+)
+
+const (
+	closed    = "User-agent: *\nDisallow: /\n"
+	private   = "User-agent: *\nDisallow: /private/\n"
+	bad, fair = "203.0.113.1", "192.0.2.1"
+)
+
+type reply struct {
+	status int // 0 cuts the answer off
+	body   string
+	takes  time.Duration
+}
+
+// A backend is a site whose hosts answer as the test says.
+type backend struct {
+	*Site
+	logs *observer.ObservedLogs
+
+	mu      sync.Mutex
+	replies map[string]reply // by the client's address, by host, or for "" by default
+	fetches map[string]int   // by host
+}
+
+func newBackend(t *testing.T, traps ...string) *backend {
+	core, logs := observer.New(zap.InfoLevel)
+	b := &backend{logs: logs, replies: map[string]reply{"": {200, closed, 0}}, fetches: make(map[string]int)}
+	own := Own{Files: NewFiles(t.Context()), Refresh: time.Minute, Log: zap.New(core), Prepare: b.prepare}
+	b.Site = NewOwn(own, &Additions{Traps: traps}, NewHistory().For(""))
+	return b
+}
+
+func (b *backend) prepare(r *http.Request, host string) Fetch {
+	return func(ctx context.Context) (int, string, error) {
+		b.mu.Lock()
+		b.fetches[host]++
+		a := b.replies[""]
+		for _, key := range []string{host, r.RemoteAddr} {
+			if own, ok := b.replies[key]; ok {
+				a = own
+			}
+		}
+		b.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return 499, "", nil // as Caddy's proxy does
+		case <-time.After(a.takes):
+		}
+		if a.status == 0 {
+			return 0, "", errors.New("cut off")
+		}
+		return a.status, a.body, nil
+	}
+}
+
+func (b *backend) answer(whom string, a reply) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.replies[whom] = a
+}
+
+func (b *backend) fetched(host string) int {
+	synctest.Wait()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.fetches[host]
+}
+
+func query(host, address string, patience Patience) Query {
+	r := httptest.NewRequest(http.MethodGet, "/", nil)
+	r.RemoteAddr = address
+	return Query{Host: host, HTTP: r, Client: netip.MustParseAddr(address), Now: time.Now(), Patience: patience}
+}
+
+func (b *backend) rules(host, address string) string {
+	if rules := b.Find(query(host, address, Long)); rules.Snapshot != nil {
+		return rules.Text()
+	}
+	return "none"
+}
+
+// after returns the rules once the fetches that a client sets off after d have ended.
+func (b *backend) after(d time.Duration, address string) string {
+	time.Sleep(d)
+	b.rules("a.test", address)
+	time.Sleep(2*fetchTimeout + secondLook)
+	return b.rules("a.test", address)
+}
+
+func (b *backend) warnings() int { return b.logs.FilterFieldKey("fix").Len() }
+
+func TestAnswers(t *testing.T) {
+	for _, tt := range []struct {
+		reply
+		soon, later string
+	}{
+		{reply{200, private, 0}, private, private},
+		{reply{200, "", 0}, "", ""},
+		{reply{200, "<html>", 0}, closed, ""},
+		{reply{500, "", 0}, closed, "none"},
+		{reply{429, "", 0}, closed, "none"},
+		{reply{0, "", 0}, closed, "none"},
+		{reply{200, private, time.Hour}, closed, "none"},
+		{reply{404, "", 0}, "", ""},
+		{reply{410, "", 0}, "", ""},
+		{reply{401, "", 0}, closed, "none"},
+		{reply{403, "", 0}, closed, "none"},
+		{reply{301, "", 0}, "none", "none"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBackend(t)
+			assert.Equal(t, closed, b.after(0, fair))
+			b.answer("", tt.reply)
+			assert.Equal(t, tt.soon, b.after(time.Minute, fair), "%+v", tt)
+			assert.Equal(t, tt.soon, b.after(23*time.Hour, fair), "%+v", tt)
+			assert.Equal(t, tt.soon != private, b.warnings() == 1, "%+v", tt)
+			assert.Equal(t, tt.later, b.after(time.Hour, fair), "%+v", tt)
+			assert.Equal(t, tt.soon != tt.later, b.warnings() == 2, "the loss of the copy: %+v", tt)
+			b.answer("", reply{200, closed, 0})
+			assert.Equal(t, closed, b.after(time.Minute, fair))
+		})
+	}
+}
+
+func TestOneClientChangesNothing(t *testing.T) {
+	for _, odd := range []reply{{403, "", 0}, {404, "", 0}, {302, "", 0}, {500, "", 0}, {0, "", 0}, {200, "go away", 0}, {200, "<p>", 0}, {200, closed, 0}} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBackend(t)
+			b.answer("", reply{200, private, 0})
+			b.answer(bad, odd)
+			assert.Equal(t, private, b.after(0, fair))
+			for range 3 {
+				assert.Equal(t, private, b.after(time.Minute, bad), "%+v", odd)
+			}
+			const edited = private + "Disallow: /new\n"
+			b.answer("", reply{200, edited, 0})
+			b.after(time.Minute, bad)
+			assert.Equal(t, edited, b.after(0, fair), "it cannot hold up an edit: %+v", odd)
+
+			if odd.body != closed { // a first copy counts at once
+				b.rules("new.test", bad)
+				assert.Equal(t, edited, b.rules("new.test", fair), "it came first: %+v", odd)
+			}
+		})
+	}
+}
+
+func TestHalfWrittenFileIsSkipped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		b.answer("", reply{200, private, 0})
+		b.after(0, fair)
+		time.Sleep(time.Minute)
+		b.answer("", reply{200, closed, 0})
+		b.rules("a.test", fair)
+		time.Sleep(secondLook / 2)
+		b.answer("", reply{200, "User-agent: *\nDisallow: /new\n", 0})
+		time.Sleep(secondLook)
+		assert.Equal(t, private, b.rules("a.test", fair))
+		assert.Contains(t, b.after(time.Second, fair), "/new")
+		assert.Len(t, b.Past().Since("a.test", time.Time{}), 1)
+	})
+}
+
+func TestRetriesBackOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t, "/trap/")
+		b.answer("", reply{503, "", 0})
+		var at []int
+		for second := range 200 {
+			before := b.fetched("a.test")
+			rules := b.Find(query("a.test", fair, Long))
+			assert.True(t, rules.Provisional && strings.Contains(rules.Text(), "/trap/"))
+			if b.fetched("a.test") > before {
+				at = append(at, second)
+			}
+			time.Sleep(time.Second)
+		}
+		assert.Equal(t, []int{0, 1, 3, 7, 15, 31, 63, 123, 183}, at)
+		assert.Equal(t, 1, b.warnings())
+	})
+}
+
+func TestManyAddressesDoNotMultiplyFetches(t *testing.T) {
+	for status, most := range map[int]int{200: 1, 404: 2, 503: 6 * maxFailures, 401: maxRefusals + 59} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBackend(t)
+			b.answer("", reply{status, closed, 0})
+			for i := range 5900 {
+				b.rules("a.test", fmt.Sprintf("2001:db8:%x::1", i))
+				time.Sleep(10 * time.Millisecond)
+			}
+			assert.LessOrEqual(t, b.fetched("a.test"), most, status)
+		})
+	}
+}
+
+func TestWhoWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		waited := func(patience Patience) time.Duration { return b.Find(query("a.test", fair, patience)).Waited }
+		b.answer("", reply{200, closed, time.Hour})
+		assert.Zero(t, waited(Never))
+		assert.Equal(t, briefWait, waited(Briefly))
+		assert.Zero(t, waited(Briefly))
+		assert.Equal(t, fetchTimeout-briefWait, waited(Long))
+
+		time.Sleep(time.Second)
+		b.answer("", reply{200, closed, time.Second})
+		assert.Zero(t, waited(Briefly), "it is not the first fetch")
+		var wg sync.WaitGroup
+		for range 50 {
+			wg.Go(func() { assert.Equal(t, time.Second, waited(Long)) })
+		}
+		wg.Wait()
+		assert.Equal(t, 2, b.fetched("a.test"))
+		time.Sleep(time.Minute)
+		assert.Zero(t, waited(Long), "the old copy applies while it is renewed")
+		time.Sleep(11 * time.Minute)
+		assert.Equal(t, time.Second, waited(Long))
+		assert.Equal(t, 1, b.logs.FilterMessage("new robots.txt rules").Len())
+	})
+}
+
+func TestDryRunChangesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		check := func() string {
+			q := query("a.test", bad, Long)
+			q.DryRun = true
+			return b.Find(q).Text()
+		}
+		assert.Equal(t, closed, check())
+		assert.Empty(t, b.own.Files.Status())
+		b.after(0, fair)
+		time.Sleep(time.Hour)
+		b.answer(bad, reply{403, "", 0})
+		assert.Equal(t, closed, check())
+		assert.True(t, b.own.Files.Status()[0].Up)
+	})
+}
+
+func TestStrangersCannotCrowdOutAHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		b.rules("a.test", fair)
+		for i := range maxSeats + maxStrangers + 500 {
+			b.rules(fmt.Sprint(i), bad)
+			b.rules(fmt.Sprint(i), bad)
+		}
+		assert.Len(t, b.own.Files.Status(), maxSeats+maxStrangers)
+		b.rules("a.test", fair)
+		assert.Equal(t, 1, b.fetched("a.test"))
+
+		b.answer("", reply{200, "", time.Hour})
+		b.answer("a.test", reply{200, private, 0})
+		time.Sleep(time.Minute)
+		for i := range maxFetches + 10 {
+			b.Find(query(fmt.Sprint("slow", i), bad, Never))
+		}
+		b.rules("a.test", fair)
+		time.Sleep(time.Second)
+		assert.Equal(t, private, b.rules("a.test", fair))
+
+		time.Sleep(time.Hour)
+		b.own.Files.Sweep(time.Now())
+		assert.Empty(t, b.own.Files.seats, "nobody asks for them")
+	})
+}
+
+func TestMemoryIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		b.answer("", reply{200, closed + "#" + strings.Repeat("x", 4<<20-2<<10), 0})
+		for i := range 60 {
+			b.rules(fmt.Sprint(i), fair)
+		}
+		assert.Len(t, b.own.Files.Status(), (maxSeatsBytes+maxStrangersBytes)/(4<<20))
+	})
+}

@@ -1,0 +1,184 @@
+// Package site holds one handler's rules for the hosts that it serves.
+//
+// The rules have two parts. The owner's robots.txt is text from the config, a
+// local file, or whatever each host answers at /robots.txt ([Files]). The config
+// may add lines to it ([Additions]). A [Site] composes the two into the
+// [Snapshot] that is both served and enforced, and records in a [History] the
+// snapshots that it replaces, since crawlers may still hold those.
+package site
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// A Site is the rules of one handler. It is safe for concurrent use.
+type Site struct {
+	additions *Additions
+	past      *Past
+
+	// The owner's robots.txt comes from exactly one of these.
+	text *Snapshot
+	file *source.File[*Snapshot]
+	own  *Own
+
+	// view is the composition of the text or the file. For hosts' own files, which
+	// each have a view, it is that of the added lines alone.
+	view  view
+	traps atomic.Pointer[map[string]time.Time] // when each was laid
+}
+
+// NewText returns a site whose robots.txt is text.
+func NewText(text string, additions *Additions, past *Past) (*Site, error) {
+	if len(text) > robots.MaxSize {
+		return nil, fmt.Errorf("text: %w", source.TooLarge(int64(len(text)), robots.MaxSize))
+	}
+	return &Site{text: Compile(text), additions: additions, past: past}, nil
+}
+
+// NewFile returns a site whose robots.txt is a file, which must be readable now.
+func NewFile(path string, additions *Additions, past *Past) (*Site, error) {
+	file, err := source.OpenFile(path, robots.MaxSize, func(text string) (*Snapshot, error) { return Compile(text), nil })
+	if err != nil {
+		return nil, err
+	}
+	return &Site{file: file, additions: additions, past: past}, nil
+}
+
+// NewOwn returns a site whose robots.txt is what each host answers itself.
+func NewOwn(own Own, additions *Additions, past *Past) *Site {
+	return &Site{own: &own, additions: additions, past: past}
+}
+
+// IsOwn reports whether the owner's robots.txt is what each host answers itself.
+func (s *Site) IsOwn() bool { return s.own != nil }
+
+// Serves reports whether the handler must answer /robots.txt, because the rules
+// are not simply what the host would answer.
+func (s *Site) Serves() bool { return s.own == nil || !s.additions.Empty() }
+
+// Additions returns the lines that the config adds.
+func (s *Site) Additions() *Additions { return s.additions }
+
+// Past returns the site's earlier rules.
+func (s *Site) Past() *Past { return s.past }
+
+// Patience is how long a request may wait for rules.
+type Patience uint8
+
+// The kinds of patience.
+const (
+	Never   Patience = iota
+	Briefly          // 250 ms, and only for a host's first fetch
+	Long             // 5 s, whenever there is no copy that is fit to use
+)
+
+// A Query asks for the rules that apply to one request.
+type Query struct {
+	Host     string
+	HTTP     *http.Request // lends its connection's facts to a fetch
+	Client   netip.Addr
+	Now      time.Time
+	Patience Patience
+	DryRun   bool // leave no trace
+	Serving  bool // the rules are wanted as the answer to /robots.txt
+}
+
+// Rules are the answer to a query.
+type Rules struct {
+	*Snapshot // nil if there are none to be had
+	Waited    time.Duration
+	// Provisional reports that the host's own file cannot be had for now, so that
+	// these are the config's lines alone. They are not served.
+	Provisional bool
+}
+
+// Find returns the rules for a request.
+func (s *Site) Find(q Query) Rules {
+	if s.own != nil {
+		return s.findOwn(q)
+	}
+	var rules Rules
+	if q.Patience != Never {
+		rules.Waited = s.additions.await(q)
+	}
+	if c := s.compose(&s.view, s.owner(), "", q); c != nil {
+		rules.Snapshot = c.served
+	}
+	return rules
+}
+
+// Rules returns the rules for a crawler's request, and how long that took.
+func (s *Site) Rules(r *http.Request, host string, now time.Time) (*Snapshot, time.Duration) {
+	rules := s.Find(Query{Host: host, HTTP: r, Now: now, Patience: Long, Serving: true})
+	if rules.Provisional {
+		return nil, rules.Waited
+	}
+	return rules.Snapshot, rules.Waited
+}
+
+func (s *Site) owner() *Snapshot {
+	if s.file != nil {
+		return s.file.Copy().Value
+	}
+	return s.text
+}
+
+// Poll applies an edit of the file, and logs new rules. Only one goroutine may call it.
+func (s *Site) Poll(log *zap.Logger, now time.Time) {
+	if s.own != nil {
+		return
+	}
+	if s.file != nil {
+		s.file.Poll(log)
+	}
+	if c := s.compose(&s.view, s.owner(), "", Query{Now: now, Patience: Long}); s.view.isNews(c) {
+		c.announce(log, s.additions.catalogue(), s.past.Key().Names())
+	}
+}
+
+// Remember records in the history that the text's or the file's rules were in
+// force at now.
+func (s *Site) Remember(now time.Time) {
+	if c := s.view.current.Load(); s.own == nil && c != nil && c.mayBeKnown(now) {
+		s.past.record("", c.served, now)
+	}
+}
+
+// A Legacy is what a site leaves to its successor in the next config.
+type Legacy struct {
+	Announced string               // the hash of the rules that were last logged
+	Traps     map[string]time.Time // when each was laid
+}
+
+// Legacy returns what the site's successor should inherit.
+func (s *Site) Legacy() Legacy {
+	var l Legacy
+	if hash := s.view.announced.Load(); hash != nil {
+		l.Announced = *hash
+	}
+	if traps := s.traps.Load(); traps != nil {
+		l.Traps = *traps
+	}
+	return l
+}
+
+// Inherit takes over a predecessor's legacy. Traps that it lacks are laid now.
+func (s *Site) Inherit(l Legacy, now time.Time) {
+	s.view.announced.Store(&l.Announced)
+	laid := make(map[string]time.Time)
+	for _, path := range s.additions.Traps {
+		if laid[path] = now; !l.Traps[path].IsZero() {
+			laid[path] = l.Traps[path]
+		}
+	}
+	s.traps.Store(&laid)
+}

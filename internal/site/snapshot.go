@@ -1,0 +1,41 @@
+package site
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"runtime"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// A Snapshot is one version of a robots.txt: what is served, and what is
+// enforced. It is immutable.
+type Snapshot struct {
+	*robots.File
+	Hash string
+}
+
+// compiled holds the snapshots that are in use, by the hash of their text.
+var compiled sync.Map // of [sha256.Size]byte to weak.Pointer[Snapshot]
+
+// Compile returns the snapshot of a robots.txt. Sites with the same text share one.
+func Compile(text string) *Snapshot {
+	sum := sha256.Sum256([]byte(text))
+	if held, ok := compiled.Load(sum); ok {
+		if s := held.(weak.Pointer[Snapshot]).Value(); s != nil {
+			return s
+		}
+	}
+	s := &Snapshot{robots.Parse(text), hex.EncodeToString(sum[:8])}
+	pointer := weak.Make(s)
+	compiled.Store(sum, pointer)
+	runtime.AddCleanup(s, func(pointer weak.Pointer[Snapshot]) { compiled.CompareAndDelete(sum, pointer) }, pointer)
+	return s
+}
+
+// Rules returns s, as the rules of every site.
+func (s *Snapshot) Rules(*http.Request, string, time.Time) (*Snapshot, time.Duration) { return s, 0 }

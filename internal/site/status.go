@@ -1,0 +1,57 @@
+package site
+
+import "github.com/caddyrobots/caddy-robots/internal/source"
+
+// OwnSource is the source that a status names for a host's own file.
+const OwnSource = "site"
+
+// A SiteStatus is the state of one site's rules. Its name is that of the released
+// type which is now an alias of it.
+type SiteStatus struct {
+	Site string `json:"site"`
+	source.Health
+	Hash   string `json:"hash,omitempty"`
+	Groups int    `json:"groups"`
+	Rules  int    `json:"rules"`
+	// Advice says what to do about a site whose own file is missing or failing.
+	Advice string `json:"advice,omitempty"`
+}
+
+func (s *SiteStatus) describe(c *composition) {
+	if c != nil {
+		s.Hash = c.served.Hash
+		s.Groups, s.Rules = c.served.Counts()
+	}
+}
+
+// Status returns the state of the text's or the file's rules.
+func (s *Site) Status() SiteStatus {
+	status := SiteStatus{Site: s.past.Key().Names(), Health: source.Health{Source: "text", Up: true}}
+	if s.file != nil {
+		status.Health = s.file.Health()
+	}
+	status.describe(s.view.current.Load())
+	return status
+}
+
+// Status returns the state of each host's own file. A host that has none is up,
+// and its problem says that it has none.
+func (fs *Files) Status() []SiteStatus {
+	var all []SiteStatus
+	fs.each(func(f *file) {
+		s := SiteStatus{Site: f.key.host, Health: source.Health{Source: OwnSource, Up: f.latest.kind == found || f.latest.kind == absent}}
+		if f.latest.problem != nil {
+			s.Problem, s.Advice = f.latest.problem.Error(), f.latest.advice()
+		}
+		if f.owner != nil {
+			s.Updated = f.fetched
+			for _, v := range f.views {
+				if c := v.current.Load(); c != nil && (s.Hash == "" || c.served != f.owner) {
+					s.describe(c)
+				}
+			}
+		}
+		all = append(all, s)
+	})
+	return all
+}

@@ -1,0 +1,127 @@
+package released
+
+import (
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// A Request is what a decision is about.
+type Request struct {
+	Client bots.Client
+	Site   string // see [Site]
+	Method string
+	Target string // as the client sent it, before any rewrite
+	Peer   verify.Peer
+
+	// HTTP is the live request, for exemptions, traps and the site's own file.
+	// It is nil when a log is replayed.
+	HTTP *http.Request
+	// DryRun asks what would happen: no budget is spent, and nobody is banned.
+	DryRun bool
+	// Slack is how much later than its stated time the request may have come.
+	Slack time.Duration
+}
+
+// Site returns a request's host in lower case, without port or final dot.
+func Site(host string) string {
+	if i := strings.LastIndexByte(host, ':'); i >= 0 && !strings.Contains(host[i:], "]") {
+		host = host[:i]
+	}
+	return strings.ToLower(strings.TrimSuffix(host, "."))
+}
+
+// Network returns what counts as one client: an IPv4 address, or an IPv6 /64.
+func Network(addr netip.Addr) netip.Prefix {
+	prefix, _ := addr.Prefix(min(addr.BitLen(), 64)) // invalid for no address
+	return prefix
+}
+
+// A Verdict is what should happen to a request.
+type Verdict string
+
+// The verdicts.
+const (
+	Allow    Verdict = "allow"
+	Block    Verdict = "block"
+	Throttle Verdict = "throttle"
+)
+
+// A Reason says which step decided.
+type Reason string
+
+// The reasons to allow a request.
+const (
+	RobotsTxt Reason = "robots_txt" // it is for /robots.txt
+	OpenPath  Reason = "open_path"  // it is for ads.txt or under /.well-known/
+	Exempt    Reason = "exempt"
+	NoRules   Reason = "no_rules"  // the site's robots.txt could not be had
+	NotBound  Reason = "not_bound" // no group binds this bot or method
+	Allowed   Reason = "allowed"
+	Grace     Reason = "grace"    // earlier rules allowed it
+	WorkCap   Reason = "work_cap" // matching was abandoned
+)
+
+// The reasons to refuse one.
+const (
+	Impostor      Reason = "impostor"
+	Trap          Reason = "trap"
+	Banned        Reason = "banned"
+	TargetTooLong Reason = "target_too_long"
+	Disallowed    Reason = "disallowed"
+	CrawlDelay    Reason = "crawl_delay"
+)
+
+// A Decision is the outcome for one request. The zero value is that for a
+// person, or anyone else who is not a known bot: it passes, and is not reported.
+type Decision struct {
+	// Bot is the catalogue's name, or else the client's own, cut at 64 bytes. It
+	// is empty for a browser that was trapped.
+	Bot      string
+	Listed   bool // Bot is from the catalogue
+	Category bots.Category
+	Identity verify.Identity
+
+	Verdict  Verdict
+	Reason   Reason
+	Enforced bool // false in report mode
+
+	Group      string // the name of the group that binds the bot
+	Cause      Cause
+	Delay      time.Duration // that the bot must keep
+	RetryAfter time.Duration
+}
+
+// A Cause is the line that led to a decision. The zero value is none.
+type Cause struct {
+	Key, Value string
+	Line       int // of the served file; 0 for an option of the config
+}
+
+// String returns the line's text.
+func (c Cause) String() string {
+	if c.Value == "" {
+		return c.Key
+	}
+	return c.Key + ": " + c.Value
+}
+
+// Refuses reports whether the request must not go on.
+func (d *Decision) Refuses() bool { return d.Enforced && d.Verdict != Allow }
+
+// Status returns the HTTP status of the verdict: 200 for a request that passes.
+func (d *Decision) Status() int {
+	switch {
+	case d.Reason == TargetTooLong:
+		return http.StatusRequestURITooLong
+	case d.Verdict == Block:
+		return http.StatusForbidden
+	case d.Verdict == Throttle:
+		return http.StatusTooManyRequests
+	}
+	return http.StatusOK
+}

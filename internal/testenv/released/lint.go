@@ -1,0 +1,78 @@
+package released
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/suggest"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// knowledge tells the linter what the catalogue knows.
+func knowledge(catalogue *bots.Catalogue) robots.Knowledge {
+	k := robots.Knowledge{Agent: func(name string) robots.Agent {
+		a := robots.Agent{Person: catalogue.IsPersonWord(name), Control: strings.HasPrefix(name, "__usage_")}
+		if b := catalogue.Lookup(name); b != nil {
+			a.Control, a.SkipsStar = b.Control, !b.Category.Crawls()
+			a.IgnoresDelay = b.IgnoresDelay && needsLeeway(b.Category)
+		}
+		// Yandex is the token of a family, and no bot's name.
+		a.IgnoresDelay = a.IgnoresDelay || strings.EqualFold(name, "Yandex")
+		return a
+	}}
+	for _, name := range []string{"Googlebot", "Bingbot"} {
+		b := catalogue.Lookup(name)
+		k.Engines = append(k.Engines, robots.Engine{Name: b.Name, Tokens: b.Tokens, IgnoresDelay: b.IgnoresDelay})
+	}
+	return k
+}
+
+// Lint returns all findings on a file, near misses of bots' names included.
+func Lint(f *robots.File, catalogue *bots.Catalogue) []robots.Finding {
+	tokens := make(map[string]bool)
+	var prominent []string // a slip of these is likelier than a real bot with a name so alike
+	for _, b := range catalogue.All() {
+		for _, token := range b.Tokens {
+			tokens[strings.ToLower(token)] = true
+		}
+		if b.Operator != "" && !strings.Contains(b.Operator, ".") && b.Category != bots.Crawler {
+			prominent = append(prominent, b.Tokens[0])
+		}
+	}
+	k := knowledge(catalogue)
+	known := k.Agent
+	near := make(map[string]string)
+	k.Agent = func(name string) robots.Agent {
+		a := known(name)
+		if a.Person || a.Control || tokens[strings.ToLower(name)] || tokens[strings.ToLower(robots.Token(name))] || catalogue.Lookup(name) != nil {
+			return a
+		}
+		if _, done := near[name]; !done {
+			near[name] = nearMiss(name, prominent, catalogue)
+		}
+		a.Near = near[name]
+		return a
+	}
+	return f.Lint(k)
+}
+
+// nearMiss returns the token that an unknown name was probably meant to be.
+func nearMiss(name string, tokens []string, catalogue *bots.Catalogue) string {
+	for _, whole := range []string{name + "bot", name + "spider", strings.ReplaceAll(name, " ", "")} {
+		if b := catalogue.Lookup(whole); b != nil && b.Category != bots.Archive && slices.Contains(tokens, b.Tokens[0]) {
+			return b.Tokens[0]
+		}
+	}
+	// Short names are all alike: with another letter, one is another bot.
+	nearest, edits := suggest.Nearest(name, tokens)
+	sameLetters := slices.Equal(sortedLetters(name), sortedLetters(nearest))
+	if edits == 1 && len(nearest) >= 6 && (len(nearest) >= 9 || len(name) != len(nearest) || sameLetters) {
+		return nearest
+	}
+	return ""
+}
+
+func sortedLetters(name string) []byte {
+	return slices.Sorted(slices.Values([]byte(strings.ToLower(name))))
+}

@@ -1,0 +1,62 @@
+// Package released decides what happens to a request, given a site's robots.txt.
+//
+// [Policy.Decide] is the one decision function. Around it are the sources of
+// rules ([Static] and [Origin]), the lines that a config adds to them, and the
+// state that decisions leave behind: bans, earlier rules and counts.
+package released
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/ratelimit"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// A Source is where a site's rules come from.
+type Source interface {
+	// Rules returns the rules for a site, or nil if there are none to be had,
+	// and how long it had to wait for them.
+	Rules(r *http.Request, site string, now time.Time) (rules *Snapshot, waited time.Duration)
+}
+
+// A Policy is how one handler treats bots. Once it is in use it must not be
+// changed, and is safe for concurrent use.
+type Policy struct {
+	Source   Source
+	Budgets  ratelimit.Store
+	Verifier *verify.Verifier // nil leaves every claim unchecked
+	Unmasker *verify.Unmasker // may be nil
+	Traps    *Traps           // may be nil
+	History  *SiteHistory     // may be nil
+	Advisor  *Advisor         // may be nil
+
+	// Exempt reports whether the owner exempts a request. It may be nil.
+	Exempt           func(*http.Request) bool
+	ExemptBots       map[*bots.Bot]bool
+	ExemptCategories map[bots.Category]bool
+	WildcardBinds    map[bots.Category]bool
+
+	Burst        int
+	DefaultDelay time.Duration
+	MaxDelay     time.Duration
+
+	Strict         bool // no leeway for search engines
+	Grace          time.Duration
+	BlockImpostors bool
+
+	Report      bool // refuse nothing
+	ReportDelay bool // throttle nothing
+}
+
+// NewPolicy returns a policy with every option at its default.
+func NewPolicy(source Source, budgets ratelimit.Store) *Policy {
+	return &Policy{Source: source, Budgets: budgets, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour}
+}
+
+// Ignores reports whether Decide would pass every request of this client, so
+// that the caller need not build one.
+func (p *Policy) Ignores(client *bots.Client) bool {
+	return client.IsPerson() && p.Unmasker == nil && (p.Traps == nil || !client.Browser)
+}
