@@ -15,7 +15,7 @@ linters:
     - usestdlibvars
   settings:
     exhaustive:
-      explicit-exhaustive-switch: true # those that say //exhaustive:enforce
+      explicit-exhaustive: true # those that say //exhaustive:enforce
     errcheck:
       # Closing what was only read, and writing to a terminal.
       exclude-functions:

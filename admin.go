@@ -15,6 +15,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
@@ -71,7 +72,7 @@ func (a *App) serveStatus(*http.Request) (api.Status, error) {
 func (a *App) status() api.Status {
 	s := api.Status{
 		Since: a.state.since, Bots: api.CountBots(&a.state.tally),
-		Sites: []site.SiteStatus{}, Lists: append([]source.Health{}, a.verifier.Health()...),
+		Sites: []site.Status{}, Lists: append([]source.Health{}, a.verifier.Health()...),
 	}
 	for _, h := range a.handlers {
 		s.Lists = append(s.Lists, h.site.Additions().Health()...)
@@ -81,7 +82,7 @@ func (a *App) status() api.Status {
 	}
 	if slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.site.IsOwn() }) {
 		own := a.state.files.Status()
-		slices.SortFunc(own, func(a, b site.SiteStatus) int { return cmp.Compare(a.Site, b.Site) })
+		slices.SortFunc(own, func(a, b site.Status) int { return cmp.Compare(a.Site, b.Site) })
 		s.Sites = append(s.Sites, own...)
 	}
 	slices.SortFunc(s.Lists, func(a, b source.Health) int { return cmp.Compare(a.Source, b.Source) })
@@ -111,18 +112,18 @@ func (a *App) serveBans(r *http.Request) (api.Bans, error) {
 		return api.Bans{}, err
 	}
 	if !a.usesBans() {
-		return api.Bans{Bans: []enforce.Ban{}}, nil
+		return api.Bans{Bans: []bans.Ban{}}, nil
 	}
 	host := enforce.Site(query.Get("site"))
-	bans := slices.DeleteFunc(a.state.bans.All(time.Now()), func(b enforce.Ban) bool {
+	selected := slices.DeleteFunc(a.state.bans.All(time.Now()), func(b bans.Ban) bool {
 		return host != "" && b.Site != host || network.IsValid() && !b.Network.Overlaps(network)
 	})
 	if r.Method == http.MethodDelete {
-		for _, ban := range bans {
+		for _, ban := range selected {
 			a.liftBan(ban)
 		}
 	}
-	return api.Bans{Total: len(bans), Bans: bans[:min(len(bans), maxListed)]}, nil
+	return api.Bans{Total: len(selected), Bans: selected[:min(len(selected), maxListed)]}, nil
 }
 
 // parseNetwork reads an address, a CIDR prefix or nothing.

@@ -96,7 +96,8 @@ type Handler struct {
 
 	// These are set before the first request; see place.go.
 	place    place
-	mayYield bool
+	mayYield bool // to a directive with options
+	isAlone  bool // no request can meet it twice, or another handler too
 }
 
 // CrawlDelay configures the pacing of bots.
@@ -122,7 +123,7 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 // ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	h = h.decider(r)
-	if first := markSeen(r); !first {
+	if first := h.markSeen(r); !first {
 		return h.pass(w, r, next)
 	}
 	if h.policy.Traps != nil && isLift(r) {
@@ -136,7 +137,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 
 // markSeen notes that a handler has seen r, and reports whether it is the first.
 // That one decides.
-func markSeen(r *http.Request) (first bool) {
+func (h *Handler) markSeen(r *http.Request) (first bool) {
+	if h.isAlone {
+		return true
+	}
 	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
 	before := len(vars)
 	vars["robots.decided"] = true

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 )
@@ -89,7 +89,7 @@ func (a *App) Stop() error {
 // announceBan tells the other instances, and whoever listens for the event, of a
 // ban or its lifting. The event holds nothing that a client wrote, since it may
 // reach a command line.
-func (a *App) announceBan(ban enforce.Ban, bot string) {
+func (a *App) announceBan(ban bans.Ban, bot string) {
 	if a.redis != nil {
 		a.redis.Publish(redis.Ban(ban))
 	}
@@ -102,7 +102,7 @@ func (a *App) announceBan(ban enforce.Ban, bot string) {
 	})
 }
 
-func (a *App) liftBan(ban enforce.Ban) {
+func (a *App) liftBan(ban bans.Ban) {
 	ban.Lifted = true
 	if a.state.bans.Apply(ban, time.Now()) {
 		a.announceBan(ban, "")

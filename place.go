@@ -55,16 +55,19 @@ func (a *App) placeHandlers() {
 	for _, server := range a.servers() {
 		var all []*Handler
 		for _, routes := range sitesOf(server) {
-			var found []*Handler
+			var found, again []*Handler
 			walk(server, routes, place{routes: routes}, 0, func(h *Handler, p place) {
 				if slices.Contains(all, h) { // a named route, invoked again
 					h.place.hosts = append(slices.Clip(h.place.hosts), p.hosts...)
-					h.place.routes = server.Routes
+					h.place.routes, again = server.Routes, append(again, h)
 					return
 				}
 				h.place, all, found = p, append(all, h), append(found, h)
 			})
 			a.relate(found)
+			for _, h := range append(found, again...) {
+				h.isAlone = len(found) == 1 && again == nil && server.Errors == nil
+			}
 		}
 		if server.Errors != nil {
 			walk(server, server.Errors.Routes, place{paths: []string{"errors"}}, 0, func(h *Handler, p place) {
@@ -138,7 +141,7 @@ func (a *App) relate(handlers []*Handler) {
 		switch {
 		case server == h:
 		case server != nil && !h.site.Serves():
-			h.policy.Source = server.site // what is served is what is enforced
+			h.policy.Rules = server.site // what is served is what is enforced
 		case h.site.Serves() && !slices.ContainsFunc(handlers[:i], h.isShadowedBy):
 			a.log.Warn("requests for /robots.txt never reach this robots directive, so it enforces lines that crawlers cannot read",
 				h.place.field(), zap.Strings("paths", h.place.paths), zap.String("fix", "move it to the top of the site block, and use exempt to leave paths alone"))

@@ -59,7 +59,7 @@ func (s *state) Destruct() error {
 }
 
 // applyBan takes in another instance's news.
-func (s *state) applyBan(b redis.Ban) { s.bans.Apply(enforce.Ban(b), time.Now()) }
+func (s *state) applyBan(b redis.Ban) { s.bans.Apply(bans.Ban(b), time.Now()) }
 
 type pooledRedis struct{ *redis.Store }
 

@@ -1,11 +1,13 @@
 package enforce
 
+import "github.com/caddyrobots/caddy-robots/internal/bans"
+
 // commit does what a ruling calls for. Spending from a budget is atomic, so only
 // here can it turn out that an allowed request is too early.
 func (f *facts) commit(r *ruling) {
 	switch {
 	case r.hit != nil:
-		f.Traps.bans.Hit(r.hit)
+		(*bans.Bans)(f.Traps.bans).Hit((*bans.Ban)(r.hit))
 	case r.earnsBan && f.enforces(r):
 		f.banAddress(r.cause)
 	case r.pace.spends:

@@ -39,7 +39,8 @@ func newFixture(tb testing.TB, text string, traps ...string) *fixture {
 	past := site.NewHistory().For(":80")
 	rules, err := site.NewText(text, &site.Additions{Traps: traps}, past)
 	require.NoError(tb, err)
-	s := &fixture{NewPolicy(rules, ratelimit.NewMemory()), past, time.Now()}
+	s := &fixture{NewPolicy(nil, ratelimit.NewMemory()), past, time.Now()}
+	s.Rules = rules
 	if len(traps) > 0 {
 		s.Traps = NewTraps(traps, NewBans(), time.Hour, func(Ban, string) {})
 		s.Traps.Lay(nil, s.now)
@@ -57,10 +58,10 @@ func (s *fixture) verifying(tb testing.TB) *fixture {
 
 // edit replaces the rules, as a reload does.
 func (s *fixture) edit(text string) {
-	old := s.Source.(*site.Site)
+	old := s.Rules
 	old.Poll(zap.NewNop(), s.now)
 	old.Remember(s.now)
-	s.Source, _ = site.NewText(text, old.Additions(), s.past) // no test's text is too large
+	s.Rules, _ = site.NewText(text, old.Additions(), s.past) // no test's text is too large
 }
 
 func request(userAgent, address, target string) *Request {

@@ -34,9 +34,6 @@ type facts struct {
 	sought              bool
 }
 
-// A finder is a source that can be told more about a request.
-type finder interface{ Find(site.Query) site.Rules }
-
 // rules returns the site's rules, or nil.
 func (f *facts) rules() *site.Snapshot {
 	if !f.sought {
@@ -50,12 +47,12 @@ func (f *facts) rules() *site.Snapshot {
 	return f.found.Snapshot
 }
 
-func (f *facts) find() (rules site.Rules) {
-	if source, ok := f.Source.(finder); ok {
-		return source.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Client: f.Peer.Addr, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
+func (f *facts) find() site.Rules {
+	if f.Rules != nil {
+		return f.Rules.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Client: f.Peer.Addr, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
 	}
-	rules.Snapshot, rules.Waited = f.Source.Rules(f.HTTP, f.Site, f.now)
-	return rules
+	rules, waited := f.Source.Rules(f.HTTP, f.Site, f.now)
+	return site.Rules{Snapshot: (*site.Snapshot)(rules), Waited: waited}
 }
 
 // patience returns how long the request may wait for rules. Only a crawler has

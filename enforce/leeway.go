@@ -32,8 +32,8 @@ func (f *facts) inGrace(target robots.Target) bool {
 
 // past returns the site's earlier rules, or nil.
 func (f *facts) past() *site.Past {
-	if s, ok := f.Source.(*site.Site); ok {
-		return s.Past()
+	if f.Rules != nil {
+		return f.Rules.Past()
 	}
 	if f.History != nil {
 		return f.History.past

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -25,6 +26,7 @@ type Source interface {
 // changed, and is safe for concurrent use.
 type Policy struct {
 	Source   Source
+	Rules    *site.Site // the module's own source; if set, it replaces Source and History
 	Budgets  ratelimit.Store
 	Verifier *verify.Verifier // nil leaves every claim unchecked
 	Unmasker *verify.Unmasker // may be nil

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -18,7 +17,7 @@ type ruling struct {
 	cause   Cause
 	group   string
 
-	hit      *bans.Ban // the ban that refuses the request
+	hit      *Ban // the ban that refuses the request
 	earnsBan bool
 	pace     pace
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
@@ -17,12 +18,12 @@ import (
 
 // Status is the reply to GET /robots/status.
 type Status struct {
-	Since time.Time         `json:"since"`
-	Bots  []BotCounts       `json:"bots"`
-	Sites []site.SiteStatus `json:"sites"`
-	Lists []source.Health   `json:"lists"`
-	Redis *redis.Health     `json:"redis,omitempty"`
-	Bans  int               `json:"bans"`
+	Since time.Time       `json:"since"`
+	Bots  []BotCounts     `json:"bots"`
+	Sites []site.Status   `json:"sites"`
+	Lists []source.Health `json:"lists"`
+	Redis *redis.Health   `json:"redis,omitempty"`
+	Bans  int             `json:"bans"`
 }
 
 // BotCounts is what one bot has done.
@@ -127,6 +128,6 @@ func NewResult(target string, d enforce.Decision) Result {
 
 // Bans is the reply to GET and DELETE /robots/bans: those in force, or lifted.
 type Bans struct {
-	Total int           `json:"total"`
-	Bans  []enforce.Ban `json:"bans"` // the latest, up to a limit
+	Total int        `json:"total"`
+	Bans  []bans.Ban `json:"bans"` // the latest, up to a limit
 }

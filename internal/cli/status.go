@@ -71,7 +71,7 @@ func printStatus(out *output, status api.Status) {
 	out.line("Bans: %d", status.Bans)
 }
 
-func siteState(s site.SiteStatus) string {
+func siteState(s site.Status) string {
 	switch {
 	case s.Up && s.Groups == 0 && s.Problem != "":
 		return "no rules: " + s.Problem

@@ -3,7 +3,6 @@ package site
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +20,7 @@ const (
 
 	// The limits of one lane.
 	maxFetches      = 64
-	maxLargeFetches = 4
+	maxLargeFetches = 2
 	maxQueued       = 2000
 )
 
@@ -30,21 +29,21 @@ var errTimeout = errors.New("no answer in 5 s")
 // A lane is a queue of fetches. There are three, so that hosts which hang cannot
 // take the turn of hosts which have earned more trust.
 type lane struct {
-	slots, large chan struct{}
-	queued       atomic.Int32
+	slots, largeSlots chan struct{}
+	queued            atomic.Int32
 }
 
 func newLane() *lane {
-	return &lane{slots: make(chan struct{}, maxFetches), large: make(chan struct{}, maxLargeFetches)}
+	return &lane{slots: make(chan struct{}, maxFetches), largeSlots: make(chan struct{}, maxLargeFetches)}
 }
 
-// take waits for a slot, and returns the function that gives it back.
-func take(ctx context.Context, slots chan struct{}) (release func(), err error) {
+// take waits for a slot.
+func take(ctx context.Context, slots chan struct{}) error {
 	select {
 	case slots <- struct{}{}:
-		return func() { <-slots }, nil
+		return nil
 	case <-ctx.Done():
-		return func() {}, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 }
 
@@ -70,22 +69,36 @@ func (fs *Files) fetchContext() (context.Context, func()) {
 	}
 }
 
-// ask waits for its turn in a lane, and makes a visitor's fetch.
-func (fs *Files) ask(l *lane, v *visitor) answer {
-	ctx, cancel := fs.fetchContext()
+// A turn is one file's use of a lane, from its first fetch until its rules are ready.
+type turn struct {
+	*lane
+	files *Files
+	large bool // it holds one of the lane's slots for a large file
+}
+
+// ask waits for a slot, and makes a visitor's fetch.
+func (t *turn) ask(v *visitor) answer {
+	ctx, cancel := t.files.fetchContext()
 	defer cancel()
-	release, err := take(ctx, l.slots)
-	defer release()
-	if err != nil {
+	if err := take(ctx, t.slots); err != nil {
 		return answer{kind: failed, problem: err}
 	}
-	releaseLarge := func() {}
-	defer func() { releaseLarge() }()
-	reserve := sync.OnceValue(func() (err error) {
-		releaseLarge, err = take(ctx, l.large)
+	defer func() { <-t.slots }()
+	reserve := func() (err error) {
+		if !t.large {
+			err = take(ctx, t.largeSlots)
+			t.large = err == nil
+		}
 		return err
-	})
+	}
 	return ask(context.WithValue(ctx, reserveKey{}, reserve), v.fetch)
+}
+
+func (t *turn) end() {
+	if t.large {
+		<-t.largeSlots
+	}
+	t.queued.Add(-1)
 }
 
 // startFetch begins a fetch in a client's name. f.mu must be held.
@@ -103,22 +116,21 @@ func (s *Site) startFetch(f *file, q Query) {
 	}
 	l.queued.Add(1)
 	f.began, f.fetching = q.Now, make(chan struct{})
-	go s.fetch(f, l, s.newVisitor(q))
+	go s.fetch(f, &turn{lane: l, files: s.own.Files}, s.newVisitor(q))
 }
 
-func (s *Site) fetch(f *file, l *lane, first *visitor) {
-	defer l.queued.Add(-1)
-	files := s.own.Files
-	a := files.ask(l, first)
+func (s *Site) fetch(f *file, t *turn, first *visitor) {
+	defer t.end()
+	a := t.ask(first)
 	f.mu.Lock()
 	needsWitness := f.needsWitness(a)
 	f.mu.Unlock()
 	if needsWitness {
-		s.confirm(f, l, first, a)
+		s.confirm(f, t, first, a)
 	} else {
 		s.apply(f, a, first)
 	}
-	files.resize(f)
+	t.files.resize(f)
 	s.rulesOf(f, Query{Now: time.Now(), Patience: Long}) // composes for those who wait
 
 	f.mu.Lock()
@@ -129,7 +141,7 @@ func (s *Site) fetch(f *file, l *lane, first *visitor) {
 
 // confirm asks again, for another address if one is about, and applies an answer
 // that the site repeats. Otherwise it arranges the next try.
-func (s *Site) confirm(f *file, l *lane, first *visitor, a answer) {
+func (s *Site) confirm(f *file, t *turn, first *visitor, a answer) {
 	select {
 	case <-time.After(secondLook):
 	case <-s.own.Files.ctx.Done():
@@ -140,7 +152,7 @@ func (s *Site) confirm(f *file, l *lane, first *visitor, a answer) {
 	if witness == nil {
 		witness = first
 	}
-	second := s.own.Files.ask(l, witness)
+	second := t.ask(witness)
 	if second.agrees(a) {
 		s.apply(f, a, first)
 		return
@@ -162,7 +174,7 @@ func (s *Site) confirm(f *file, l *lane, first *visitor, a answer) {
 	}
 	f.mu.Unlock()
 	if firstIsOdd && !unchanged {
-		s.confirm(f, l, witness, second) // the file was edited as well
+		s.confirm(f, t, witness, second) // the file was edited as well
 	}
 }
 

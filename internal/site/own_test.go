@@ -77,11 +77,12 @@ func (b *backend) answer(whom string, a reply) {
 	b.replies[whom] = a
 }
 
-func (b *backend) fetched(host string) int {
+// fetched returns the number of fetches for a.test.
+func (b *backend) fetched() int {
 	synctest.Wait()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.fetches[host]
+	return b.fetches["a.test"]
 }
 
 func query(host, address string, patience Patience) Query {
@@ -186,10 +187,10 @@ func TestRetriesBackOff(t *testing.T) {
 		b.answer("", reply{503, "", 0})
 		var at []int
 		for second := range 200 {
-			before := b.fetched("a.test")
+			before := b.fetched()
 			rules := b.Find(query("a.test", fair, Long))
 			assert.True(t, rules.Provisional && strings.Contains(rules.Text(), "/trap/"))
-			if b.fetched("a.test") > before {
+			if b.fetched() > before {
 				at = append(at, second)
 			}
 			time.Sleep(time.Second)
@@ -208,7 +209,7 @@ func TestManyAddressesDoNotMultiplyFetches(t *testing.T) {
 				b.rules("a.test", fmt.Sprintf("2001:db8:%x::1", i))
 				time.Sleep(10 * time.Millisecond)
 			}
-			assert.LessOrEqual(t, b.fetched("a.test"), most, status)
+			assert.LessOrEqual(t, b.fetched(), most, status)
 		})
 	}
 }
@@ -231,7 +232,7 @@ func TestWhoWaits(t *testing.T) {
 			wg.Go(func() { assert.Equal(t, time.Second, waited(Long)) })
 		}
 		wg.Wait()
-		assert.Equal(t, 2, b.fetched("a.test"))
+		assert.Equal(t, 2, b.fetched())
 		time.Sleep(time.Minute)
 		assert.Zero(t, waited(Long), "the old copy applies while it is renewed")
 		time.Sleep(11 * time.Minute)
@@ -268,7 +269,7 @@ func TestStrangersCannotCrowdOutAHost(t *testing.T) {
 		}
 		assert.Len(t, b.own.Files.Status(), maxSeats+maxStrangers)
 		b.rules("a.test", fair)
-		assert.Equal(t, 1, b.fetched("a.test"))
+		assert.Equal(t, 1, b.fetched())
 
 		b.answer("", reply{200, "", time.Hour})
 		b.answer("a.test", reply{200, private, 0})

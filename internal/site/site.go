@@ -116,15 +116,6 @@ func (s *Site) Find(q Query) Rules {
 	return rules
 }
 
-// Rules returns the rules for a crawler's request, and how long that took.
-func (s *Site) Rules(r *http.Request, host string, now time.Time) (*Snapshot, time.Duration) {
-	rules := s.Find(Query{Host: host, HTTP: r, Now: now, Patience: Long, Serving: true})
-	if rules.Provisional {
-		return nil, rules.Waited
-	}
-	return rules.Snapshot, rules.Waited
-}
-
 func (s *Site) owner() *Snapshot {
 	if s.file != nil {
 		return s.file.Copy().Value

@@ -3,10 +3,8 @@ package site
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"net/http"
 	"runtime"
 	"sync"
-	"time"
 	"weak"
 
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -36,6 +34,3 @@ func Compile(text string) *Snapshot {
 	runtime.AddCleanup(s, func(pointer weak.Pointer[Snapshot]) { compiled.CompareAndDelete(sum, pointer) }, pointer)
 	return s
 }
-
-// Rules returns s, as the rules of every site.
-func (s *Snapshot) Rules(*http.Request, string, time.Time) (*Snapshot, time.Duration) { return s, 0 }

@@ -5,9 +5,8 @@ import "github.com/caddyrobots/caddy-robots/internal/source"
 // OwnSource is the source that a status names for a host's own file.
 const OwnSource = "site"
 
-// A SiteStatus is the state of one site's rules. Its name is that of the released
-// type which is now an alias of it.
-type SiteStatus struct {
+// A Status is the state of one site's rules.
+type Status struct {
 	Site string `json:"site"`
 	source.Health
 	Hash   string `json:"hash,omitempty"`
@@ -17,7 +16,7 @@ type SiteStatus struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-func (s *SiteStatus) describe(c *composition) {
+func (s *Status) describe(c *composition) {
 	if c != nil {
 		s.Hash = c.served.Hash
 		s.Groups, s.Rules = c.served.Counts()
@@ -25,8 +24,8 @@ func (s *SiteStatus) describe(c *composition) {
 }
 
 // Status returns the state of the text's or the file's rules.
-func (s *Site) Status() SiteStatus {
-	status := SiteStatus{Site: s.past.Key().Names(), Health: source.Health{Source: "text", Up: true}}
+func (s *Site) Status() Status {
+	status := Status{Site: s.past.Key().Names(), Health: source.Health{Source: "text", Up: true}}
 	if s.file != nil {
 		status.Health = s.file.Health()
 	}
@@ -36,10 +35,10 @@ func (s *Site) Status() SiteStatus {
 
 // Status returns the state of each host's own file. A host that has none is up,
 // and its problem says that it has none.
-func (fs *Files) Status() []SiteStatus {
-	var all []SiteStatus
+func (fs *Files) Status() []Status {
+	var all []Status
 	fs.each(func(f *file) {
-		s := SiteStatus{Site: f.key.host, Health: source.Health{Source: OwnSource, Up: f.latest.kind == found || f.latest.kind == absent}}
+		s := Status{Site: f.key.host, Health: source.Health{Source: OwnSource, Up: f.latest.kind == found || f.latest.kind == absent}}
 		if f.latest.problem != nil {
 			s.Problem, s.Advice = f.latest.problem.Error(), f.latest.advice()
 		}

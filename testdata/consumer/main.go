@@ -19,25 +19,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
-// apidiff does not look behind an alias of an internal type, so the compiler
-// holds the released fields and methods of those types.
-var (
-	_ = enforce.Snapshot{File: (*robots.File)(nil), Hash: ""}
-	_ = enforce.Ban{Site: "", Network: netip.Prefix{}, Until: time.Time{}, Rule: "", Line: 0, Lifted: false} == enforce.Ban{}
-	_ = enforce.SiteStatus{Site: "", Hash: "", Groups: 0, Rules: 0}.Health.Up
-	_ = enforce.Additions{Catalogue: (*bots.Catalogue)(nil), Disallow: []*bots.Bot{}, Traps: []string{}}
-
-	_ enforce.Source                                                  = (*enforce.Snapshot)(nil)
-	_ func(*enforce.Additions, string, *enforce.Lists) error          = (*enforce.Additions).Include
-	_ func(*enforce.Additions, verify.Env, time.Time)                 = (*enforce.Additions).Poll
-	_ func(*enforce.Additions) bool                                   = (*enforce.Additions).Empty
-	_                                                                 = (*enforce.Additions).Health
-	_ func(*enforce.Bans, string, netip.Addr, time.Time) *enforce.Ban = (*enforce.Bans).Find
-	_ func(*enforce.Bans, enforce.Ban, time.Time) bool                = (*enforce.Bans).Apply
-	_ func(*enforce.Bans, time.Time) int                              = (*enforce.Bans).Count
-	_ func(*enforce.Bans, time.Time) []enforce.Ban                    = (*enforce.Bans).All
-)
-
 const (
 	rules   = "User-agent: *\nDisallow: /private/\n"
 	browser = "Mozilla/5.0 (X11; Linux x86_64; rv:144.0) Gecko/20100101 Firefox/144.0"

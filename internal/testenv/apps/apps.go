@@ -45,11 +45,10 @@ func write(tb testing.TB, path, content string) {
 	require.NoError(tb, os.WriteFile(path, []byte(content), 0o644))
 }
 
-func run(tb testing.TB, cmd *exec.Cmd) string {
+func run(tb testing.TB, cmd *exec.Cmd) {
 	tb.Helper()
 	out, err := cmd.CombinedOutput()
 	require.NoError(tb, err, "%s\n%s", cmd, out)
-	return string(out)
 }
 
 // serve starts a server, and kills it and its workers when the test ends.
