@@ -18,9 +18,9 @@ import (
 // cache.
 const (
 	maxSeats          = 2000
-	maxSeatsBytes     = 128 << 20
+	maxSeatsBytes     = 96 << 20
 	maxStrangers      = 8000
-	maxStrangersBytes = 64 << 20
+	maxStrangersBytes = 32 << 20
 
 	// A seat is lost after as long without a request as it was held before that,
 	// within these bounds.
