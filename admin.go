@@ -71,7 +71,7 @@ func (a *App) serveStatus(*http.Request) (api.Status, error) {
 
 func (a *App) status() api.Status {
 	s := api.Status{
-		Since: a.state.since, Bots: api.CountBots(&a.state.tally),
+		Since: a.state.since, Bots: api.CountBots(&a.state.tally), Lines: a.state.challenges.Status(),
 		Sites: []site.Status{}, Lists: append([]source.Health{}, a.verifier.Health()...),
 	}
 	for _, h := range a.handlers {

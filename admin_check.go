@@ -33,6 +33,9 @@ func (a *App) serveCheck(r *http.Request) (api.Result, error) {
 		return api.Result{}, err
 	}
 	request := h.request(sent, check.Client(a.catalogue))
+	if request.Client.Browser {
+		sent.Header.Set("Accept", "text/html") // as when it opens a page
+	}
 	request.Peer, request.DryRun = verify.Peer{Addr: addr.Unmap()}, true
 	return api.NewResult(check.URL, h.policy.Decide(&request, time.Now())), nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
@@ -29,6 +30,10 @@ type App struct {
 	// each instance goes on by itself. Default: this process's memory.
 	Redis string `json:"redis,omitempty"`
 
+	// The key that signs the challenge's passes, such as `{env.ROBOTS_SECRET}`.
+	// Default: a random key that is kept in Caddy's storage, and shared through Redis.
+	Secret string `json:"secret,omitempty"`
+
 	// How bots' claims are verified. Default: by their operators' methods.
 	Verify *Verify `json:"verify,omitempty"`
 
@@ -42,6 +47,7 @@ type App struct {
 	catalogue *bots.Catalogue
 	verifier  *verify.Verifier
 	advisor   *enforce.Advisor
+	keys      *challenge.Keyring
 	budgets   ratelimit.Store
 	redis     *redis.Store
 	redisKey  redisKey
@@ -91,7 +97,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.env = source.Env{Context: a.state.ctx, Storage: ctx.Storage(), Log: a.log}
-	if err := a.loadVerifier(); err != nil {
+	if err := errors.Join(a.loadVerifier(), a.loadKeys()); err != nil {
 		return err
 	}
 	a.inherit()

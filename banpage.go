@@ -1,8 +1,6 @@
 package caddyrobots
 
 import (
-	_ "embed"
-	"html/template"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,20 +15,11 @@ import (
 // this handler.
 const liftParam = "robots_lift_ban"
 
-//go:embed banpage.html
-var banPageHTML string
-
-var banPage = template.Must(template.New("").Parse(banPageHTML))
-
 func (h *Handler) writeBanPage(w http.ResponseWriter, r *http.Request, d *enforce.Decision) {
 	_, query, _ := strings.Cut(originalTarget(r), "?")
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
-	w.WriteHeader(http.StatusForbidden)
-	_ = banPage.Execute(w, struct { // it fails only if the client has gone
-		Action, Contact string
-		Cause           enforce.Cause
-	}{"?" + liftParam + "=" + url.QueryEscape(query), h.Contact, d.Cause})
+	content := h.pageContent(r, d)
+	content.Ban, content.Action = true, "?"+liftParam+"="+url.QueryEscape(query)
+	h.page.Write(w, content)
 }
 
 func isLift(r *http.Request) bool {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -81,6 +80,13 @@ func globalApp(helper httpcaddyfile.Helper) (*App, error) {
 //		unmask <category|bot>...
 //		trap <path>...
 //		ban_for <duration>
+//		challenge {
+//			after <n>
+//			except <pattern>...
+//			pass_for <duration>
+//			page <file>
+//			mode enforce|report
+//		}
 //		contact <text>
 //		handle_errors
 //	}
@@ -112,6 +118,7 @@ func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App) error {
 		"unmask":         many(&h.Unmask),
 		"trap":           many(&h.Traps),
 		"ban_for":        positive(&h.BanFor),
+		"challenge":      {parse: func(d *caddyfile.Dispenser) error { return h.parseChallenge(d, check) }},
 		"contact":        {parse: h.parseContact},
 		"handle_errors":  toggle(&h.HandleErrors),
 	})
@@ -158,17 +165,25 @@ func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser, check func() error) er
 	delay := new(CrawlDelay)
 	h.CrawlDelay = delay
 	return parseBlock(d, check, options{
-		"burst": {parse: func(d *caddyfile.Dispenser) (err error) {
-			var n string
-			ok := d.AllArgs(&n)
-			if delay.Burst, err = strconv.Atoi(n); !ok || err != nil || delay.Burst < 1 {
-				return d.Err("burst takes a whole number of at least 1")
-			}
-			return nil
-		}},
+		"burst":   atLeast(1, func(n int) { delay.Burst = n }),
 		"default": positive(&delay.Default),
 		"max":     positive(&delay.Max),
 		"mode":    one(&delay.Mode),
+	})
+}
+
+func (h *Handler) parseChallenge(d *caddyfile.Dispenser, check func() error) error {
+	if d.NextArg() {
+		return d.Err("challenge takes no argument; its options, such as after and mode, go in a block")
+	}
+	c := new(Challenge)
+	h.Challenge = c
+	return parseBlock(d, check, options{
+		"after":    atLeast(0, func(n int) { c.After = &n }),
+		"except":   many(&c.Except),
+		"pass_for": positive(&c.PassFor),
+		"page":     one(&c.Page),
+		"mode":     one(&c.Mode),
 	})
 }
 
@@ -188,6 +203,7 @@ func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
 //
 //	robots {
 //		redis <url>
+//		secret <text>
 //		verify off
 //		verify {
 //			ranges <bot> <url|file|cidr>...
@@ -204,6 +220,7 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	rangesAt := make(map[string]caddyfile.Token)
 	err := parseBlock(d, a.checkRedis, options{
 		"redis":  one(&a.Redis),
+		"secret": one(&a.Secret),
 		"verify": {parse: func(d *caddyfile.Dispenser) error { return a.parseVerify(d, rangesAt) }},
 		"bot":    {parse: a.parseBot, repeats: true},
 	})

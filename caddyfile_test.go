@@ -58,6 +58,7 @@ func TestWrongOptions(t *testing.T) {
 		"trap hidden":              "starts with /",
 		"trap /":                   "everyone may request",
 		"crawl_delay 10s":          `"default 10s"`,
+		"challenge on":             "go in a block",
 		"handle_errors":            "given twice",
 		"include /a /b {\nfile\n}": "takes no block",
 	} {
@@ -70,6 +71,17 @@ func TestWrongOptions(t *testing.T) {
 		"min 1s":     "unknown option",
 	} {
 		assertRefused(t, ":8080 {\nrobots {\ncrawl_delay {\n"+option+"\n}\n}\n}", cause, "4")
+	}
+	for option, cause := range map[string]string{
+		"after -1":                "at least 0",
+		"after 10001":             "from 0 to 10000",
+		"except login":            `did you mean "/login"`,
+		"except ?code=":           `did you mean "/*?code="`,
+		"except https://a.test/b": `did you mean "/b"`,
+		"pass_for 30":             "with its unit",
+		"mode off":                `"enforce" or "report"`,
+	} {
+		assertRefused(t, ":8080 {\nrobots {\nchallenge {\n"+option+"\n}\n}\n}", cause, "4")
 	}
 	assertRefused(t, ":8080 {\nrobots {\nfile a\ntext b\n}\n}", "keep one", "4")
 	assertRefused(t, ":8080 {\nrobots /etc/robots.txt\n}", `"file /etc/robots.txt"`, "2")

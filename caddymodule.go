@@ -1,6 +1,7 @@
 // Package caddyrobots is a Caddy module that serves a site's robots.txt and makes
 // it binding: a known bot that requests a disallowed path gets 403, and one that
-// outruns Crawl-delay gets 429. People notice nothing.
+// outruns Crawl-delay gets 429. With the challenge option, the file also binds
+// scrapers that pose as browsers.
 //
 // This package only adapts Caddy to package enforce, which decides.
 package caddyrobots
@@ -14,6 +15,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	_ "github.com/caddyrobots/caddy-robots/internal/cli" // the "caddy robots" commands
+	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 )
 
@@ -82,6 +84,9 @@ type Handler struct {
 	// How long a trap's ban lasts. Default: 1h.
 	BanFor caddy.Duration `json:"ban_for,omitempty"`
 
+	// Hold scrapers that pose as browsers to the Disallow lines of the `*` group.
+	Challenge *Challenge `json:"challenge,omitempty"`
+
 	// Text that refusals show, such as an e-mail address.
 	Contact string `json:"contact,omitempty"`
 
@@ -92,6 +97,7 @@ type Handler struct {
 	server  *caddyhttp.Server
 	site    *site.Site
 	policy  *enforce.Policy
+	page    *page.Template
 	options []string // the names of those that are set
 
 	// These are set before the first request; see place.go.
@@ -130,7 +136,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		h.liftBan(w, r)
 		return nil
 	}
-	d := h.decide(r)
+	if h.Challenge != nil {
+		if click := page.ReadClick(r); click != page.NoClick {
+			return h.serveClick(w, r, click, next)
+		}
+		h.restoreReferer(r)
+	}
+	d := h.decide(r, false)
 	h.publish(r, d)
 	return h.respond(w, r, d, next)
 }
@@ -148,14 +160,17 @@ func (h *Handler) markSeen(r *http.Request) (first bool) {
 }
 
 // decide returns the decision on r, or nil if there is nothing to report.
-func (h *Handler) decide(r *http.Request) *enforce.Decision {
+func (h *Handler) decide(r *http.Request, clicked bool) *enforce.Decision {
 	userAgent := userAgent(r)
 	client := h.app.catalogue.Identify(userAgent)
 	if h.policy.Ignores(&client) || isInternal(r, userAgent) {
 		return nil
 	}
 	request := h.request(r, client)
-	if d := h.policy.Decide(&request, time.Now()); d.Verdict != "" {
+	if clicked {
+		request.Method, request.Clicked = http.MethodGet, true
+	}
+	if d := h.policy.Decide(&request, time.Now()); d.Verdict != "" || d.Watches() {
 		return new(d)
 	}
 	return nil

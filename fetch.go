@@ -53,7 +53,7 @@ func (a *App) prepareFetch(r *http.Request, host string) site.Fetch {
 		f.tls = new(*r.TLS)
 		f.tls.HandshakeComplete = true
 	}
-	if trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool); trusted {
+	if isTrusted(r) {
 		f.clientIP, _ = caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
 		if proto := r.Header.Get("X-Forwarded-Proto"); proto == "http" || proto == "https" {
 			f.proto = proto

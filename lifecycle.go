@@ -2,9 +2,12 @@ package caddyrobots
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 )
@@ -50,28 +53,38 @@ func (a *App) Start() error {
 	a.poll(now)
 
 	ctx, cancel := context.WithCancel(a.ctx)
-	done := make(chan struct{})
+	var background sync.WaitGroup
 	a.stop = func() {
 		cancel()
-		<-done
+		background.Wait()
 	}
-	go func() {
-		defer close(done)
-		for tick := time.Tick(pollInterval); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case now := <-tick:
-				a.poll(now)
-			}
+	background.Go(func() { every(ctx, pollInterval, a.poll) })
+	if a.Secret == "" && slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.Challenge != nil }) {
+		var share challenge.Share
+		if a.redis != nil {
+			share = a.redis.ShareKey
 		}
-	}()
+		go a.keys.Sync(ctx, a.ctx.Storage(), share, a.log) // a storage that hangs must not hold up a reload
+	}
 	return nil
+}
+
+// every calls do at an interval, until ctx ends.
+func every(ctx context.Context, interval time.Duration, do func(now time.Time)) {
+	for tick := time.Tick(interval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-tick:
+			do(now)
+		}
+	}
 }
 
 func (a *App) poll(now time.Time) {
 	a.verifier.Renew(now)
 	a.state.files.Sweep(now)
+	a.announceCrawls(now)
 	for _, h := range a.handlers {
 		h.site.Additions().Poll(a.env, now)
 		h.site.Poll(a.log, now)

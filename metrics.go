@@ -26,6 +26,9 @@ var (
 	storeUpDesc   = describe("store_up", "Whether Redis is answering.")
 	failuresDesc  = describe("store_failures_total", "Calls to Redis that failed or took too long.")
 	bansDesc      = describe("bans", "Bans in force.")
+	shownDesc     = describe("challenge_pages_total", "Challenge pages shown, by Disallow line.", "site", "rule")
+	clicksDesc    = describe("challenge_clicks_total", "Presses of the challenge's button, by Disallow line.", "site", "rule")
+	crawledDesc   = describe("line_crawled", "Whether a Disallow line is being crawled.", "site", "rule")
 )
 
 // A collector reads the app's state at each scrape. The counts live in the
@@ -36,6 +39,7 @@ type collector struct{ app *App }
 func (collector) Describe(ch chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		requestsDesc, claimsDesc, workCapDesc, sourceUpDesc, updatedDesc, siteFilesDesc, storeUpDesc, failuresDesc, bansDesc,
+		shownDesc, clicksDesc, crawledDesc,
 	} {
 		ch <- desc
 	}
@@ -88,6 +92,11 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	gauge(siteFilesDesc, siteFiles[0], "failing")
 	gauge(siteFilesDesc, siteFiles[1], "ok")
 	gauge(bansDesc, int64(status.Bans))
+	for _, line := range status.Lines {
+		counter(shownDesc, line.Shown, line.Site, line.Rule)
+		counter(clicksDesc, line.Clicks, line.Site, line.Rule)
+		gauge(crawledDesc, flag(line.Crawled), line.Site, line.Rule)
+	}
 	if status.Redis != nil {
 		gauge(storeUpDesc, flag(status.Redis.Up))
 		counter(failuresDesc, status.Redis.Failures)

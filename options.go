@@ -3,6 +3,7 @@ package caddyrobots
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -80,6 +81,19 @@ func toggle(value *bool) option {
 			return d.Errf("%s takes no argument", name)
 		}
 		*value = true
+		return nil
+	}}
+}
+
+func atLeast(least int, set func(int)) option {
+	return option{parse: func(d *caddyfile.Dispenser) error {
+		name, text := d.Val(), ""
+		ok := d.AllArgs(&text)
+		n, err := strconv.Atoi(text)
+		if !ok || err != nil || n < least {
+			return d.Errf("%s takes a whole number of at least %d", name, least)
+		}
+		set(n)
 		return nil
 	}}
 }

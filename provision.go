@@ -51,6 +51,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return err
 	}
 	h.policy = h.newPolicy()
+	if err := h.provisionChallenge(); err != nil {
+		return err
+	}
 	if len(h.ExemptRaw) > 0 {
 		if h.policy.Exempt, err = h.loadExemptions(ctx); err != nil {
 			return fmt.Errorf("exempt: %w", err)
@@ -85,10 +88,8 @@ func (h *Handler) check(app *App) error {
 	case delay.Burst < 0:
 		return errors.New("burst must be at least 1")
 	}
-	for _, mode := range []string{h.Mode, delay.Mode} {
-		if mode != "" && mode != modeEnforce && mode != modeReport {
-			return fmt.Errorf(`mode must be "enforce" or "report", not %q`, mode)
-		}
+	if err := cmp.Or(checkMode(h.Mode), checkMode(delay.Mode), cmp.Or(h.Challenge, new(Challenge)).check()); err != nil {
+		return err
 	}
 	for _, path := range h.Traps {
 		if err := enforce.CheckTrap(path); err != nil {
@@ -113,6 +114,13 @@ func (h *Handler) check(app *App) error {
 		return nil
 	}
 	return h.checkNames(app)
+}
+
+func checkMode(mode string) error {
+	if mode != "" && mode != modeEnforce && mode != modeReport {
+		return fmt.Errorf(`mode must be "enforce" or "report", not %q`, mode)
+	}
+	return nil
 }
 
 func (h *Handler) checkNames(app *App) error {

@@ -17,7 +17,7 @@ import (
 // d is nil, and the placeholders are empty: unknown ones would stay as braces.
 func (h *Handler) publish(r *http.Request, d *enforce.Decision) {
 	repl := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
-	if d == nil {
+	if d == nil || d.Verdict == "" {
 		repl.Map(personPlaceholders)
 		return
 	}

@@ -18,7 +18,24 @@ import (
 func (h *Handler) request(r *http.Request, client bots.Client) enforce.Request {
 	sent := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
 	site := enforce.Site(r.Host)
-	return enforce.Request{Client: client, Site: site, Method: sent.Method, Target: sent.RequestURI, Peer: h.peer(r, site), HTTP: r}
+	return enforce.Request{
+		Client: client, Site: site, Method: sent.Method, Target: sent.RequestURI, Peer: h.peer(r, site), HTTP: r,
+		Secure: h.Challenge != nil && isSecure(r),
+	}
+}
+
+// isSecure reports whether the client used HTTPS, to Caddy or to a trusted proxy.
+func isSecure(r *http.Request) bool {
+	if proto := r.Header["X-Forwarded-Proto"]; proto != nil && isTrusted(r) {
+		return strings.HasPrefix(proto[0], "https")
+	}
+	return r.TLS != nil
+}
+
+// isTrusted reports whether r came through a trusted proxy.
+func isTrusted(r *http.Request) bool {
+	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
+	return trusted
 }
 
 func originalTarget(r *http.Request) string {
@@ -48,7 +65,7 @@ var forwardingHeaders = []string{forwardedFor, "Forwarded", "X-Real-Ip", "Cf-Con
 // peer returns Caddy's client address, and how far it can be believed.
 func (h *Handler) peer(r *http.Request, site string) verify.Peer {
 	clientIP, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
-	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
+	trusted := isTrusted(r)
 	var p verify.Peer
 	if addr, err := netip.ParseAddr(clientIP); err == nil {
 		p.Addr = addr.Unmap().WithZone("")

@@ -11,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -19,6 +20,9 @@ const plainText = "text/plain; charset=utf-8"
 
 // respond carries out a decision, which is nil if there is none.
 func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+	if d != nil && d.Watches() {
+		return h.passWatched(w, r, d, next)
+	}
 	if d == nil || !d.Enforced {
 		return h.pass(w, r, next)
 	}
@@ -31,6 +35,10 @@ func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *enforce.Dec
 		return h.refuse(w, r, d)
 	case enforce.Block:
 		return h.refuse(w, r, d)
+	case enforce.Challenge:
+		makeUncacheable(w)
+		h.page.Write(w, h.pageContent(r, d))
+		return nil
 	}
 	return fmt.Errorf("unknown verdict %q", d.Verdict)
 }
@@ -89,6 +97,10 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Deci
 	return nil
 }
 
+func (h *Handler) pageContent(r *http.Request, d *enforce.Decision) page.Content {
+	return page.Content{Language: r.Header.Get("Accept-Language"), Rule: d.Cause.String(), Line: d.Cause.Line, Contact: h.Contact}
+}
+
 func wholeSeconds(d time.Duration) string {
 	return strconv.FormatInt(int64((d+time.Second-1)/time.Second), 10)
 }
@@ -107,6 +119,8 @@ func explain(b []byte, d *enforce.Decision) []byte {
 		return b
 	case enforce.CrawlDelay:
 		add(d.Bot, " is too fast, and may retry in ", wholeSeconds(d.RetryAfter), " s: ")
+	case enforce.Crawling:
+		add(d.Bot, " has crawled disallowed pages from this address, so for ten minutes it may not fetch this: ")
 	case enforce.Impostor:
 		add("This address is not one of ", d.Bot, "'s: ")
 	case enforce.Trap, enforce.Banned:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
@@ -34,13 +35,15 @@ type state struct {
 	cancel context.CancelFunc
 	since  time.Time
 
-	budgets  *ratelimit.Memory
-	bans     *bans.Bans
-	files    *site.Files
-	history  *site.History
-	lists    site.Lists
-	verified *verify.Cache
-	tally    enforce.Tally
+	budgets    *ratelimit.Memory
+	bans       *bans.Bans
+	files      *site.Files
+	history    *site.History
+	lists      site.Lists
+	challenges *challenge.State
+	keys       *challenge.Keyring // unless the config has a secret
+	verified   *verify.Cache
+	tally      enforce.Tally
 }
 
 func newState() (caddy.Destructor, error) {
@@ -49,6 +52,7 @@ func newState() (caddy.Destructor, error) {
 		ctx: ctx, cancel: cancel, since: time.Now(),
 		budgets: ratelimit.NewMemory(), bans: bans.New(),
 		files: site.NewFiles(ctx), history: site.NewHistory(), verified: verify.NewCache(),
+		challenges: challenge.NewState(), keys: challenge.NewKeyring(),
 	}, nil
 }
 

@@ -1,9 +1,12 @@
 package enforce
 
-import "github.com/caddyrobots/caddy-robots/internal/bans"
+import (
+	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
+)
 
-// commit does what a ruling calls for. Spending from a budget is atomic, so only
-// here can it turn out that an allowed request is too early.
+// commit does what a ruling calls for. Spending and counting are atomic, so only
+// here can it turn out that a request is too early, or is one too many for its line.
 func (f *facts) commit(r *ruling) {
 	switch {
 	case r.hit != nil:
@@ -12,6 +15,10 @@ func (f *facts) commit(r *ruling) {
 		f.banAddress(r.cause)
 	case r.pace.spends:
 		f.spend(r)
+	case r.visits:
+		f.countVisit(r)
+	case r.binds != challenge.Program{}:
+		f.Challenge.Bind(r.binds, f.now)
 	}
 	if f.checked {
 		f.Advisor.checked(f.bot, f.verified, f.Peer)

@@ -46,8 +46,12 @@ func (f *facts) judge(target robots.Target) ruling {
 		return f.banned()
 	case f.trapRule(target) != nil:
 		return f.trapped(target)
+	case f.isFalseClaim(target):
+		return f.falseClaim(target)
+	case f.isProgram(target) && f.wildcardRule(target) != nil:
+		return f.asProgram(target)
 	case f.isPerson():
-		return ruling{}
+		return f.asPerson(target)
 	case f.isAction():
 		return allow(NotBound)
 	case f.rules() == nil:
@@ -63,5 +67,5 @@ func (f *facts) judge(target robots.Target) ruling {
 // mayStopPerson reports whether any step can stop this request of a person. It is
 // all that most requests cost.
 func (f *facts) mayStopPerson(target robots.Target) bool {
-	return f.isCaught(target)
+	return f.isCaught(target) || (f.isPageRequest(target) || f.isProgram(target)) && f.wildcardRule(target) != nil
 }

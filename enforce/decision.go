@@ -8,6 +8,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
@@ -22,6 +23,10 @@ type Request struct {
 	// HTTP is the live request, for exemptions, traps and the site's own file.
 	// It is nil when a log is replayed.
 	HTTP *http.Request
+	// Secure reports that the client used HTTPS, perhaps to a trusted proxy.
+	Secure bool
+	// Clicked reports that the client has just pressed the challenge's button.
+	Clicked bool
 	// DryRun asks what would happen: no budget is spent, and nobody is banned.
 	DryRun bool
 	// Slack is how much later than its stated time the request may have come.
@@ -75,9 +80,10 @@ type Verdict string
 
 // The verdicts.
 const (
-	Allow    Verdict = "allow"
-	Block    Verdict = "block"
-	Throttle Verdict = "throttle"
+	Allow     Verdict = "allow"
+	Block     Verdict = "block"
+	Throttle  Verdict = "throttle"
+	Challenge Verdict = "challenge" // a person must press a button first
 )
 
 // A Reason says which step decided.
@@ -85,14 +91,15 @@ type Reason string
 
 // The reasons to allow a request.
 const (
-	RobotsTxt Reason = "robots_txt" // it is for /robots.txt
-	OpenPath  Reason = "open_path"  // it is for ads.txt or under /.well-known/
-	Exempt    Reason = "exempt"
-	NoRules   Reason = "no_rules"  // the site's robots.txt could not be had
-	NotBound  Reason = "not_bound" // no group binds this bot or method
-	Allowed   Reason = "allowed"
-	Grace     Reason = "grace"    // earlier rules allowed it
-	WorkCap   Reason = "work_cap" // matching was abandoned
+	RobotsTxt  Reason = "robots_txt" // it is for /robots.txt
+	OpenPath   Reason = "open_path"  // it is for ads.txt or under /.well-known/
+	Exempt     Reason = "exempt"
+	NoRules    Reason = "no_rules"  // the site's robots.txt could not be had
+	NotBound   Reason = "not_bound" // no group binds this bot or method
+	Allowed    Reason = "allowed"
+	Grace      Reason = "grace"       // earlier rules allowed it
+	WorkCap    Reason = "work_cap"    // matching was abandoned
+	NotCrawled Reason = "not_crawled" // a dry run's, for a page that a crawl would have challenged
 )
 
 // The reasons to refuse one.
@@ -103,13 +110,15 @@ const (
 	TargetTooLong Reason = "target_too_long"
 	Disallowed    Reason = "disallowed"
 	CrawlDelay    Reason = "crawl_delay"
+	NoPass        Reason = "no_pass"  // it is for a page on a crawled line
+	Crawling      Reason = "crawling" // it is from a program that has crawled
 )
 
 // A Decision is the outcome for one request. The zero value is that for a
 // person, or anyone else who is not a known bot: it passes, and is not reported.
 type Decision struct {
 	// Bot is the catalogue's name, or else the client's own, cut at 64 bytes. It
-	// is empty for a browser that was trapped.
+	// is empty for a browser that was trapped or challenged.
 	Bot      string
 	Listed   bool // Bot is from the catalogue
 	Category bots.Category
@@ -123,6 +132,8 @@ type Decision struct {
 	Cause      Cause
 	Delay      time.Duration // that the bot must keep
 	RetryAfter time.Duration
+
+	watched challenge.Program
 }
 
 // A Cause is the line that led to a decision. The zero value is none.
@@ -147,7 +158,7 @@ func (d *Decision) Status() int {
 	switch {
 	case d.Reason == TargetTooLong:
 		return http.StatusRequestURITooLong
-	case d.Verdict == Block:
+	case d.Verdict == Block || d.Verdict == Challenge:
 		return http.StatusForbidden
 	case d.Verdict == Throttle:
 		return http.StatusTooManyRequests

@@ -6,6 +6,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
@@ -29,6 +30,8 @@ type facts struct {
 
 	exempt, exemptKnown bool
 	heldBy              *Ban
+	wildcard            *robots.Rule
+	wildcardKnown       bool
 	banSought           bool
 	found               site.Rules
 	sought              bool

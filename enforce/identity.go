@@ -35,7 +35,7 @@ func (f *facts) identify(target robots.Target) {
 		f.name, f.category = f.bot.Name, f.bot.Category
 		f.crawler = f.category.Crawls() || f.WildcardBinds[f.category]
 	case name != "":
-		f.name, f.category = strings.ToValidUTF8(name[:min(len(name), maxBotName)], "?"), bots.Crawler
+		f.name, f.category = clientName(name), bots.Crawler
 		f.crawler = f.Client.Declared != ""
 	}
 }
@@ -81,4 +81,9 @@ func (f *facts) identity() verify.Identity {
 		f.verified, f.checked = f.Verifier.Check(f.bot, f.Peer, f.now), true
 	}
 	return f.verified
+}
+
+// clientName returns a name from a User-Agent as it is reported.
+func clientName(name string) string {
+	return strings.ToValidUTF8(name[:min(len(name), maxBotName)], "?")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -25,15 +26,16 @@ type Source interface {
 // A Policy is how one handler treats bots. Once it is in use it must not be
 // changed, and is safe for concurrent use.
 type Policy struct {
-	Source   Source
-	Rules    *site.Site // the module's own source; if set, it replaces Source and History
-	Budgets  ratelimit.Store
-	Verifier *verify.Verifier // nil leaves every claim unchecked
-	Unmasker *verify.Unmasker // may be nil
-	Traps    *Traps           // may be nil
-	History  *SiteHistory     // may be nil
-	Advisor  *Advisor         // may be nil
-	Tally    *Tally           // may be nil
+	Source    Source
+	Rules     *site.Site // the module's own source; if set, it replaces Source and History
+	Budgets   ratelimit.Store
+	Verifier  *verify.Verifier // nil leaves every claim unchecked
+	Unmasker  *verify.Unmasker // may be nil
+	Traps     *Traps           // may be nil
+	Challenge *challenge.Guard // may be nil
+	History   *SiteHistory     // may be nil
+	Advisor   *Advisor         // may be nil
+	Tally     *Tally           // may be nil
 
 	// Exempt reports whether the owner exempts a request. It may be nil.
 	Exempt           func(*http.Request) bool
@@ -61,5 +63,5 @@ func NewPolicy(source Source, budgets ratelimit.Store) *Policy {
 // Ignores reports whether Decide would pass every request of this client, so
 // that the caller need not build one.
 func (p *Policy) Ignores(client *bots.Client) bool {
-	return client.IsPerson() && p.Unmasker == nil && (p.Traps == nil || !client.Browser)
+	return client.IsPerson() && p.Unmasker == nil && p.Challenge == nil && (p.Traps == nil || !client.Browser)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -20,6 +21,11 @@ type ruling struct {
 	hit      *Ban // the ban that refuses the request
 	earnsBan bool
 	pace     pace
+	visits   bool              // it is a page request on a Disallow line
+	binds    challenge.Program // has entered a trap
+	watches  challenge.Program // is counted if the answer is a page
+
+	byChallenge bool // only the challenge option refuses it
 
 	retryAfter time.Duration // set by commit
 }
@@ -48,17 +54,29 @@ func (f *facts) causeOf(r *robots.Rule) Cause {
 
 // decision describes a ruling. A person's request is reported only if it is stopped.
 func (f *facts) decision(r *ruling) Decision {
-	if f.isPerson() && (r.verdict == "" || r.verdict == Allow) {
-		return Decision{}
+	if f.isPerson() && (r.verdict == "" || r.verdict == Allow && r.reason != NotCrawled) {
+		return Decision{watched: r.watches}
 	}
-	return Decision{
+	d := Decision{
 		Bot: f.name, Listed: f.bot != nil, Category: cmp.Or(f.category, bots.Browser), Identity: cmp.Or(f.verified, verify.Unchecked),
 		Verdict: r.verdict, Reason: r.reason, Enforced: f.enforces(r),
-		Group: r.group, Cause: r.cause, Delay: r.pace.limit.Delay, RetryAfter: r.retryAfter,
+		Group: r.group, Cause: r.cause, Delay: r.pace.limit.Delay, RetryAfter: r.retryAfter, watched: r.watches,
 	}
+	if f.isPerson() && r.reason == Crawling {
+		d.Bot, d.Category = f.programName(), bots.Crawler
+	}
+	return d
 }
 
 // enforces reports whether a ruling is carried out, and not only reported.
 func (f *facts) enforces(r *ruling) bool {
-	return !f.Report && (r.verdict != Throttle || !f.ReportDelay)
+	switch {
+	case f.Report:
+		return false
+	case r.verdict == Throttle:
+		return !f.ReportDelay
+	case r.verdict == Challenge || r.reason == Crawling || r.byChallenge:
+		return !f.Challenge.Report
+	}
+	return true
 }

@@ -143,16 +143,15 @@ func (f *facts) trapped(target robots.Target) ruling {
 	return r
 }
 
-// isAccountable reports whether a request is surely the doing of whoever has its
-// address.
-func (f *facts) isAccountable() bool {
-	return f.Peer.Public() && !f.Peer.Forgeable && !incidental(f.HTTP, f.Site)
-}
+// ownsAddress reports whether the address is surely the client's own, and public.
+func (f *facts) ownsAddress() bool { return f.Peer.Public() && !f.Peer.Forgeable }
 
+// deservesBan reports whether the request for a trap is surely the doing of
+// whoever has its address.
 func (f *facts) deservesBan(trap string) bool {
 	// A named bot may hold a robots.txt from before the trap.
 	laid, ok := f.Traps.Laid()[trap]
-	return f.isAccountable() && (f.isPerson() || ok && f.now.Sub(laid) >= f.Grace)
+	return f.ownsAddress() && !incidental(f.HTTP, f.Site) && (f.isPerson() || ok && f.now.Sub(laid) >= f.Grace)
 }
 
 func (f *facts) banAddress(cause Cause) {

@@ -53,8 +53,8 @@ func BenchmarkHandlerOnPerson(b *testing.B) {
 // address and a User-Agent of its own, and each host a robots.txt of its own.
 func BenchmarkMillionClients(b *testing.B) {
 	startOperators(b, answer(200, crawlerList))
-	start(b, resolvingWith(testenv.StartDNS(b)), "robots {\ntrap /trap/\n}\n"+
-		"respond /robots.txt `"+private+"Crawl-delay: 3600\nSitemap: https://{http.request.host}/sitemap.xml`\n"+page)
+	start(b, resolvingWith(testenv.StartDNS(b)), "robots {\ntrap /trap/\nchallenge\n}\n"+
+		"respond /robots.txt `"+private+"Crawl-delay: 3600\nSitemap: https://{http.request.host}/sitemap.xml`\n"+htmlPage)
 	server := runningServer(b)
 	ctx := context.WithValue(b.Context(), http.LocalAddrContextKey, new(net.TCPAddr))
 	get := func(userAgent, host, target string, addr netip.Addr) int {
@@ -67,22 +67,29 @@ func BenchmarkMillionClients(b *testing.B) {
 	active := func() int { return get("ActiveBot/1", "a.test", "/", netip.MustParseAddr(unlisted)) }
 	require.Equal(b, 200, active())
 
-	before := heapInUse()
+	before, reached := heapInUse(), 0
 	for i := range 1_000_000 {
 		host := fmt.Sprintf("host-%d.test", i)
 		addr := netip.AddrFrom16([16]byte{0x20, 0x01, 0x0d, 0xb8, 2, byte(i >> 16), byte(i >> 8), byte(i), 15: 1})
 		switch i % 3 {
 		case 0: // a budget
 			require.Equal(b, 200, get(fmt.Sprintf("Crawler%d/1", i), host, "/", addr))
+			require.Equal(b, 200, get(chrome, host, "/private/", addr))   // a line
+			require.Equal(b, 200, get("curl/8", host, "/private/", addr)) // a program's pages
+			require.Equal(b, 403, get("curl/8", host, "/trap/", addr))    // and its binding
 		case 1: // a ban
 			require.Equal(b, 403, get(fmt.Sprint(person, ".", i), host, "/trap/", addr))
 		case 2: // a DNS answer
 			require.Equal(b, 200, get(fmt.Sprint(googlebot, " ", i), host, "/", addr))
 		}
+		if get(chrome, "a.test", fmt.Sprint("/private/", i), addr) == 200 {
+			reached++
+		}
 		if i%1000 == 0 {
 			require.Equal(b, 429, active(), "the active bot's budget holds")
 		}
 	}
+	require.Equal(b, 30, reached, "of a million targets on one line")
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(heapInUse()-before)/(1<<20), "MiB")
 }

@@ -25,7 +25,7 @@ const wrkScript = `
 local requests, sent = {}, 0
 function init(args)
 	for agent in io.lines(args[1]) do
-		requests[#requests+1] = wrk.format("GET", "/wiki/Main_Page", {["User-Agent"] = agent})
+		requests[#requests+1] = wrk.format("GET", args[2] .. #requests, {["User-Agent"] = agent, Accept = "text/html", Cookie = args[3]})
 	end
 end
 function request()
@@ -51,9 +51,12 @@ func cpuTime(b *testing.B, pid int) (total time.Duration) {
 	return total
 }
 
+// Wikimedia's rules leave the first open, and close the second.
+const openPath, closedPath = "/wiki/Page_", "/w/index.php?oldid="
+
 // loaded returns a side that puts a Caddy process under load from wrk. Its cost
 // is Caddy's CPU time, which varies far less than the rate of requests.
-func loaded(b *testing.B, name, site string, userAgents []string, refused bool) versus.Side {
+func loaded(b *testing.B, name, site string, userAgents []string, path string, refused bool) versus.Side {
 	wrk, s := testenv.Program(b, "wrk"), newServer(b)
 	s.write("load.lua", wrkScript)
 	s.write("agents.txt", strings.Join(userAgents, "\n"))
@@ -61,9 +64,18 @@ func loaded(b *testing.B, name, site string, userAgents []string, refused bool) 
 	s.write("www/robots.txt", corpus.Read(b, "platforms/wikimedia.txt"))
 	site += "handle /robots.txt {\nroot $DIR/www\nfile_server\n}\n"
 	pid := s.runProcess("", site+page, "GOMAXPROCS=1") // leaves wrk a core
+	cookie := "a=b"
+	s.get(gptbot, "/", "Host: "+s.address) // has the site's own file fetched
+	if refused && path == closedPath {
+		s.flood(closedPath, 40, "Host: "+s.address)
+	}
+	if name == "pass" {
+		cookie = s.post(closedPath, "robots_continue=2", "Host: "+s.address).header.Get("Set-Cookie")
+		cookie, _, _ = strings.Cut(cookie, ";")
+	}
 	return versus.Side{Name: name, Round: func() versus.Cost {
 		var out strings.Builder
-		cmd := exec.Command(wrk, "-t1", "-c16", "-d1", "-s", "load.lua", "http://"+s.address, "--", "agents.txt")
+		cmd := exec.Command(wrk, "-t1", "-c16", "-d1", "-s", "load.lua", "http://"+s.address, "--", "agents.txt", path, cookie)
 		cmd.Dir, cmd.Stdout = s.dir, &out
 		before := cpuTime(b, pid)
 		require.NoError(b, cmd.Start())
@@ -86,12 +98,25 @@ func BenchmarkThroughput(b *testing.B) {
 	people, bots := corpus.Browsers(b), []string{gptbot, "CCBot/2.0 (https://commoncrawl.org/faq/)"}
 	own := fmt.Sprintf("robots {\ninclude %q\n}\n", corpus.Path(b, "platforms/ai-list.txt"))
 	versus.Run(b,
-		loaded(b, "bare", "", people, false),
-		loaded(b, "control", "", people, false),
-		loaded(b, "people", wikimedia(b), people, false),
-		loaded(b, "refused", wikimedia(b), bots, true),
-		loaded(b, "own-people", own, people, false),
-		loaded(b, "own-refused", own, bots, true))
+		loaded(b, "bare", "", people, openPath, false),
+		loaded(b, "control", "", people, openPath, false),
+		loaded(b, "people", wikimedia(b), people, openPath, false),
+		loaded(b, "refused", wikimedia(b), bots, openPath, true),
+		loaded(b, "own-people", own, people, openPath, false),
+		loaded(b, "own-refused", own, bots, openPath, true))
+}
+
+// BenchmarkChallenge is BenchmarkThroughput with the challenge, a trap and the site's
+// own file. The holder of the pass is on a line that is not crawled, since no pass is
+// good for this pace on one that is.
+func BenchmarkChallenge(b *testing.B) {
+	const site = "robots {\nchallenge\ntrap /trap/\n}\n"
+	people := corpus.Browsers(b)
+	versus.Run(b,
+		loaded(b, "bare", "", people, openPath, false),
+		loaded(b, "open", site, people, openPath, false),
+		loaded(b, "pass", site, people, closedPath, false),
+		loaded(b, "challenged", site, people, closedPath, true))
 }
 
 // BenchmarkLargeFiles reports the peak memory of a Caddy whose 64 hosts each have a

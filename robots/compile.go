@@ -84,7 +84,12 @@ func (f *File) compile() {
 		bundles[i].delay = bundles[i].delay.shorter(s.delay)
 	}
 
-	f.nodes = make([]node, 0, len(bundles)+len(f.rules)*3/2)
+	// Growing a slice of nodes would take several times its memory for a while.
+	nodes := len(bundles) + len(f.rules)*3/2
+	for _, r := range f.rules {
+		nodes += 2*strings.Count(r.Value, "*") + strings.Count(r.Value, "$")
+	}
+	f.nodes = make([]node, 0, min(nodes, len(f.text)/4))
 	f.byName = make(map[string]*Group, len(bundles))
 	f.byToken = make(map[string]*Group)
 	for _, b := range bundles {
@@ -94,7 +99,7 @@ func (f *File) compile() {
 			}
 		}
 	}
-	var queue []span
+	queue := make([]span, 0, cap(f.nodes))
 	for _, b := range bundles {
 		root := uint32(len(f.nodes))
 		queue = f.buildTrie(b.patterns, queue[:0])

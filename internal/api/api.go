@@ -10,6 +10,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
@@ -18,12 +19,13 @@ import (
 
 // Status is the reply to GET /robots/status.
 type Status struct {
-	Since time.Time       `json:"since"`
-	Bots  []BotCounts     `json:"bots"`
-	Sites []site.Status   `json:"sites"`
-	Lists []source.Health `json:"lists"`
-	Redis *redis.Health   `json:"redis,omitempty"`
-	Bans  int             `json:"bans"`
+	Since time.Time              `json:"since"`
+	Bots  []BotCounts            `json:"bots"`
+	Sites []site.Status          `json:"sites"`
+	Lists []source.Health        `json:"lists"`
+	Redis *redis.Health          `json:"redis,omitempty"`
+	Bans  int                    `json:"bans"`
+	Lines []challenge.LineStatus `json:"lines"` // on which the challenge was shown
 }
 
 // BotCounts is what one bot has done.
@@ -33,6 +35,7 @@ type BotCounts struct {
 	Requests   uint64        `json:"requests"`
 	Disallowed uint64        `json:"disallowed"`
 	TooFast    uint64        `json:"too_fast"`
+	Challenged uint64        `json:"challenged,omitempty"`
 	ReadRobots bool          `json:"read_robots_txt"`
 	Verified   uint64        `json:"verified,omitempty"`
 	Impostors  uint64        `json:"impostors,omitempty"`
@@ -47,6 +50,8 @@ func (b *BotCounts) Add(verdict enforce.Verdict, reason enforce.Reason, identity
 		b.Disallowed += n
 	case enforce.Throttle:
 		b.TooFast += n
+	case enforce.Challenge:
+		b.Challenged += n
 	}
 	switch identity {
 	case verify.Verified:
@@ -57,7 +62,7 @@ func (b *BotCounts) Add(verdict enforce.Verdict, reason enforce.Reason, identity
 }
 
 // Refused returns the number of requests that enforcement refuses.
-func (b BotCounts) Refused() uint64 { return b.Disallowed + b.TooFast }
+func (b BotCounts) Refused() uint64 { return b.Disallowed + b.TooFast + b.Challenged }
 
 // Compare orders bots with the worst offender first.
 func (b BotCounts) Compare(other BotCounts) int {

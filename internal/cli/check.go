@@ -98,7 +98,7 @@ func (c *checker) decider(ctx context.Context) (func(api.Check) (api.Result, err
 	}, err
 }
 
-// explanations are for the reasons that no line explains.
+// explanations are for the reasons that no line explains by itself.
 var explanations = map[enforce.Reason]string{
 	api.NotABot:           "not a known bot, so no rule binds it",
 	enforce.RobotsTxt:     "robots.txt is always open",
@@ -109,6 +109,9 @@ var explanations = map[enforce.Reason]string{
 	enforce.Allowed:       "no rule matches",
 	enforce.WorkCap:       "matching took too much work",
 	enforce.TargetTooLong: "the target is over 16 KiB",
+	enforce.NotCrawled:    "a browser is asked to click only while this line is crawled, which it is not",
+	enforce.NoPass:        "a browser without a pass is asked to click",
+	enforce.Crawling:      "this program has crawled from this address",
 }
 
 func describe(r api.Result) string {
@@ -129,6 +132,9 @@ func describe(r api.Result) string {
 	}
 	if r.Reason == enforce.Grace || r.Reason == enforce.Trap || r.Reason == enforce.Banned {
 		parts = append(parts, string(r.Reason))
+	}
+	if r.Reason == enforce.NotCrawled || r.Reason == enforce.NoPass || r.Reason == enforce.Crawling {
+		parts = append(parts, explanations[r.Reason])
 	}
 	if r.CrawlDelay > 0 {
 		parts = append(parts, fmt.Sprintf("one request in %g s", r.CrawlDelay))

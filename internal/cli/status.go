@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
@@ -59,6 +60,8 @@ func printStatus(out *output, status api.Status) {
 		}
 	}
 
+	printLines(out, status.Lines)
+
 	out.line("")
 	for _, list := range status.Lists {
 		out.line("List %s: %s", list.Source, state(list))
@@ -69,6 +72,23 @@ func printStatus(out *output, status api.Status) {
 		out.line("Redis %s: down, so this instance paces by itself", r.Address)
 	}
 	out.line("Bans: %d", status.Bans)
+}
+
+func printLines(out *output, lines []challenge.LineStatus) {
+	if len(lines) == 0 {
+		return
+	}
+	out.line("")
+	rows := [][]string{{"SITE", "LINE", "RULE", "CRAWLED NOW", "PAGES SHOWN", "CLICKS"}}
+	for _, l := range lines {
+		rows = append(rows, []string{l.Site, strconv.Itoa(l.Line), l.Rule, yesNo(l.Crawled), number(l.Shown), number(l.Clicks)})
+	}
+	out.table(rows)
+	for _, l := range lines {
+		if l.Advice != "" {
+			out.line("People see the button on %s: %s.", l.Site, l.Advice)
+		}
+	}
 }
 
 func siteState(s site.Status) string {

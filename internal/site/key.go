@@ -27,6 +27,14 @@ func (k *Key) String() string {
 // names reports whether the config spells out this very host.
 func (k *Key) names(host string) bool { return slices.Contains(k.Hosts, host) }
 
+// Label returns a host as the config names it, which no client can choose.
+func (k *Key) Label(host string) string {
+	if k.names(host) {
+		return host
+	}
+	return k.Names()
+}
+
 // patterns returns those of the hosts that stand for many.
 func (k *Key) patterns() []string {
 	return slices.DeleteFunc(slices.Clone(k.Hosts), func(host string) bool { return !strings.ContainsAny(host, "*{") })

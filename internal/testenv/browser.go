@@ -3,32 +3,48 @@ package testenv
 import (
 	"context"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/require"
 )
 
 // Browser starts headless Chromium, in which every name under .test leads to
-// loopback and no other name resolves.
-func Browser(tb testing.TB) context.Context {
+// loopback and no other name resolves. It accepts any certificate. blocked are the
+// settings that its user has turned off, such as "cookies" or "javascript".
+func Browser(tb testing.TB, blocked ...string) context.Context {
 	tb.Helper()
+	profile, err := os.MkdirTemp("", "chromium")
+	require.NoError(tb, err)
+	var settings []string
+	for _, name := range blocked {
+		settings = append(settings, `"`+name+`":2`)
+	}
+	require.NoError(tb, os.Mkdir(filepath.Join(profile, "Default"), 0o700))
+	require.NoError(tb, os.WriteFile(filepath.Join(profile, "Default", "Preferences"),
+		[]byte(`{"profile":{"default_content_setting_values":{`+strings.Join(settings, ",")+`}}}`), 0o600))
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(Program(tb, "chromium", "chromium-browser", "google-chrome")),
 		chromedp.Flag("host-resolver-rules", "MAP *.test 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.UserDataDir(profile),
+		chromedp.Flag("ignore-certificate-errors", true),
 		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // it will not start as root otherwise
 		chromedp.WSURLReadTimeout(time.Minute),
 	)
-	ctx, cancelTimeout := context.WithTimeout(context.Background(), 3*time.Minute)
+	ctx, cancelTimeout := context.WithTimeout(context.Background(), 10*time.Minute)
 	ctx, cancelAllocator := chromedp.NewExecAllocator(ctx, options...)
 	ctx, cancel := chromedp.NewContext(ctx)
 	tb.Cleanup(func() {
 		cancel()
 		cancelAllocator()
 		cancelTimeout()
+		_ = os.RemoveAll(profile) // a process that is dying may still write
 	})
 	return ctx
 }

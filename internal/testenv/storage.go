@@ -10,6 +10,7 @@ import (
 // is empty.
 type Storage struct {
 	mu     sync.Mutex
+	locked sync.Mutex // one lock stands for all names
 	values map[string][]byte
 }
 
@@ -31,5 +32,17 @@ func (s *Storage) Store(_ context.Context, key string, value []byte) error {
 		s.values = make(map[string][]byte)
 	}
 	s.values[key] = value
+	return nil
+}
+
+// Lock waits for a lock.
+func (s *Storage) Lock(context.Context, string) error {
+	s.locked.Lock()
+	return nil
+}
+
+// Unlock releases a lock.
+func (s *Storage) Unlock(context.Context, string) error {
+	s.locked.Unlock()
 	return nil
 }

@@ -1,0 +1,80 @@
+package enforce
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/robots"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// Programs cannot click, so under the challenge they are judged by what they do.
+// One that is served many disallowed pages, or enters a trap, is crawling. The
+// wildcard group then binds its name at its address for a while.
+
+// isProgram reports whether the client is a tool, a previewer or an unknown client
+// that the challenge may hold to the wildcard group.
+func (f *facts) isProgram(target robots.Target) bool {
+	if f.Challenge == nil || f.HTTP == nil || !f.reads() || f.crawler || f.HTTP.Header["Authorization"] != nil {
+		return false
+	}
+	if f.isPerson() {
+		unknown := f.Client.Names[0] != "" || !f.Client.Browser && f.HTTP.UserAgent() == ""
+		return unknown && !f.isPageRequest(target) && f.ownsAddress()
+	}
+	return (f.category == bots.Tool || f.category == bots.Preview) && f.identity() != verify.Verified &&
+		f.ownsAddress() && f.rules() != nil && f.group() == nil
+}
+
+func (f *facts) programName() string { return cmp.Or(f.name, clientName(f.Client.Names[0]), "unnamed") }
+
+func (f *facts) program() challenge.Program {
+	return f.Challenge.Program(f.Site, Network(f.Peer.Addr), strings.ToLower(withoutVersion(f.programName())))
+}
+
+func (f *facts) isInTrap(target robots.Target) bool {
+	return f.Traps != nil && f.Traps.At(target) != ""
+}
+
+// asProgram judges a program's request for a target that the wildcard group disallows.
+func (f *facts) asProgram(target robots.Target) ruling {
+	program := f.program()
+	if f.isInTrap(target) || f.Challenge.IsCrawling(program, f.now) {
+		r := block(Crawling, f.causeOf(f.wildcardRule(target)))
+		r.group = "*"
+		if f.isInTrap(target) {
+			r.binds = program
+		}
+		return r
+	}
+	r := f.unbound()
+	if f.isGuarded(target) {
+		r.watches = program
+	}
+	return r
+}
+
+// isFalseClaim reports whether the challenge refuses an impostor what it would not
+// give a crawler of no name.
+func (f *facts) isFalseClaim(target robots.Target) bool {
+	return f.Challenge != nil && f.reads() && f.identity() == verify.Impostor && f.wildcardRule(target) != nil &&
+		f.match(f.group(), target).Allowed()
+}
+
+func (f *facts) falseClaim(target robots.Target) ruling {
+	r := block(Disallowed, f.causeOf(f.wildcardRule(target)))
+	r.group, r.byChallenge = "*", true
+	return r
+}
+
+// Watches reports whether [Policy.Served] should be told of the response.
+func (d *Decision) Watches() bool { return d.watched != challenge.Program{} }
+
+// Served tells the policy that the request of a decision that watches was answered
+// with an HTML page.
+func (p *Policy) Served(d *Decision, target string, now time.Time) {
+	p.Challenge.Served(d.watched, target, now)
+}

@@ -1,0 +1,164 @@
+package challenge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+)
+
+func newGuard(after int) *Guard {
+	return &Guard{After: after, PassFor: time.Hour, Keys: FixedKeyring("a"), State: NewState(), Past: site.NewHistory().For("")}
+}
+
+func TestWindowAgreesWithAFullCount(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	outcomes := make(map[bool]int)
+	for limit := range 8 {
+		var w window
+		var now time.Duration
+		seen := make(map[uint64]time.Duration)
+		for range 2000 {
+			now += time.Duration(rng.IntN(20)) * time.Second
+			target := rng.Uint64N(12)
+			w.add(target, now, limit)
+			seen[target] = now
+			recent := 0
+			for _, at := range seen {
+				if now-at < time.Minute {
+					recent++
+				}
+			}
+			require.Equal(t, recent > limit, w.exceeds(limit, now))
+			outcomes[recent > limit]++
+		}
+	}
+	assert.Len(t, outcomes, 2)
+}
+
+func TestCrawlBeginsAndEnds(t *testing.T) {
+	g, now := newGuard(30), time.Now()
+	passed := 0
+	for i := range 100_000 { // for ten minutes
+		now = now.Add(6 * time.Millisecond)
+		if !g.Count(&Visit{Pattern: "/a", Target: fmt.Sprint(i)}, now) {
+			passed++
+		}
+	}
+	assert.Equal(t, 30, passed)
+	assert.False(t, g.Asks(&Visit{Pattern: "/b"}, now))
+	kinds := func(after time.Duration) (kinds []NoticeKind) {
+		for _, n := range g.State.Poll(now.Add(after)) {
+			kinds = append(kinds, n.Kind)
+		}
+		return kinds
+	}
+	assert.Equal(t, []NoticeKind{Began}, kinds(59*time.Second))
+	assert.Equal(t, []NoticeKind{Ended}, kinds(time.Minute))
+	assert.False(t, g.Count(&Visit{Pattern: "/a"}, now.Add(time.Minute)))
+}
+
+func TestPaceOfAPass(t *testing.T) {
+	g, now := newGuard(0), time.Now()
+	pages := func() (n int) {
+		for !g.Count(&Visit{Pass: PassID{1}}, now) {
+			n++
+		}
+		return n
+	}
+	assert.Equal(t, 120, pages())
+	now = now.Add(5 * time.Second)
+	assert.Equal(t, 5, pages())
+	g.After = 30
+	for range 500 {
+		assert.False(t, g.Count(&Visit{Pass: PassID{1}}, now), "the line is not crawled")
+	}
+}
+
+func TestProgramIsBoundForTenMinutes(t *testing.T) {
+	g, now := newGuard(30), time.Now()
+	p := g.Program("a.test", netip.MustParsePrefix("192.0.2.1/32"), "wget")
+	for i := range 100 {
+		now = now.Add(2 * time.Second)
+		g.Served(p, fmt.Sprint(i), now)
+		require.False(t, g.IsCrawling(p, now), "thirty a minute")
+	}
+	g.Served(p, "more", now)
+	assert.True(t, g.IsCrawling(p, now.Add(599*time.Second)))
+	assert.False(t, g.IsCrawling(p, now.Add(600*time.Second)))
+}
+
+func TestTablesAreBounded(t *testing.T) {
+	g, now := newGuard(1), time.Now()
+	for i := range 20_000 {
+		for _, v := range []Visit{{Target: "a"}, {Target: "b"}, {Pass: PassID{1, byte(i), byte(i >> 8)}}} {
+			v.Host, v.Pattern = fmt.Sprint(i), fmt.Sprint(i)
+			g.Count(&v, now)
+		}
+	}
+	s := g.State
+	assert.Equal(t, []int{maxLines, maxLines, maxTotals + 1, maxPasses, maxUnreadNotice}, []int{s.lines.Len(), len(s.crawled), len(s.totals), s.passes.Len(), len(s.notices)})
+}
+
+func (g *Guard) accepts(pass *http.Cookie, now time.Time) bool {
+	return g.Pass(http.Header{"Cookie": {pass.Name + "=" + pass.Value}}, "a.test", now) != PassID{}
+}
+
+func TestPassExpires(t *testing.T) {
+	g, now := newGuard(0), time.Now()
+	pass := g.NewPass("a.test", true, now)
+	assert.True(t, g.accepts(pass, now.Add(59*time.Minute)))
+	assert.False(t, g.accepts(pass, now.Add(time.Hour)))
+	// People hold passes of this format, so it must stay valid.
+	assert.True(t, g.accepts(&http.Cookie{Name: cookieName, Value: "1.AAAAAPSGVwABAgMEBQYHCAkKCwyqeXxgSuhp2d5xfUNO94QY"}, time.Unix(0, 0)))
+}
+
+func FuzzPass(f *testing.F) {
+	g, now := newGuard(0), time.Now()
+	valid := g.NewPass("b.test", true, now)
+	f.Add(valid.Name + "=" + valid.Value)
+	f.Fuzz(func(t *testing.T, cookie string) {
+		assert.Zero(t, g.Pass(http.Header{"Cookie": {cookie}}, "a.test", now))
+	})
+}
+
+func TestKeysAreSharedOnceRedisIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up, shared := time.Now().Add(time.Minute), make([]byte, keySize)
+		share := func(context.Context, []byte) ([]byte, error) {
+			if time.Now().Before(up) {
+				return nil, errors.New("down")
+			}
+			return shared, nil
+		}
+		start := func(storage Storage, share Share) *Guard {
+			g := newGuard(0)
+			g.Keys = NewKeyring()
+			go g.Keys.Sync(t.Context(), storage, share, zap.NewNop())
+			synctest.Wait()
+			return g
+		}
+		storage := new(testenv.Storage)
+		require.NoError(t, storage.Store(t.Context(), storageKey, []byte(`{"version":1,"ke`)))
+		first, second := start(storage, share), start(new(testenv.Storage), share)
+		early := first.NewPass("a.test", true, time.Now())
+		assert.False(t, second.accepts(early, time.Now()))
+		time.Sleep(2 * time.Minute)
+		late := second.NewPass("a.test", true, time.Now())
+		for _, g := range []*Guard{first, start(storage, nil)} {
+			assert.True(t, g.accepts(early, time.Now()) && g.accepts(late, time.Now()))
+		}
+	})
+}

@@ -1,0 +1,221 @@
+package challenge
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io/fs"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+const (
+	keySize = 32
+	maxKeys = 4
+
+	storageKey    = "robots/v1/keys.json"
+	formatVersion = 1
+
+	syncTimeout = 5 * time.Second
+	// The keys are compared with those that other instances share: soon after a
+	// failure or a pass that no key opens, and otherwise seldom.
+	syncSoon, syncSeldom = 5 * time.Second, time.Hour
+)
+
+// A key signs passes.
+type key struct {
+	secret  []byte
+	signers sync.Pool // of *signer, since setting one up costs more than a signature
+}
+
+type signer struct {
+	mac hash.Hash
+	buf []byte
+}
+
+func (k *key) sign(site string, pass [passSize]byte) [macSize]byte {
+	s, ok := k.signers.Get().(*signer)
+	if !ok {
+		s = &signer{mac: hmac.New(sha256.New, k.secret)}
+	}
+	defer k.signers.Put(s)
+	s.mac.Reset()
+	s.buf = append(append(append(s.buf[:0], passVersion...), pass[:passSize-macSize]...), site...)
+	s.mac.Write(s.buf)
+	s.buf = s.mac.Sum(s.buf[:0])
+	return [macSize]byte(s.buf)
+}
+
+// A Keyring holds the key that signs passes, and a few earlier ones that still open
+// them. It is safe for concurrent use.
+type Keyring struct {
+	keys   atomic.Pointer[[]*key] // the one that signs first
+	loaded atomic.Bool
+	misses chan struct{}
+}
+
+// NewKeyring returns a ring with a random key, which serves until Sync finds a better.
+func NewKeyring() *Keyring {
+	secret := make([]byte, keySize)
+	rand.Read(secret)
+	r := &Keyring{misses: make(chan struct{}, 1)}
+	r.keys.Store(&[]*key{{secret: secret}})
+	return r
+}
+
+// FixedKeyring returns a ring whose one key is the owner's secret. It needs no Sync.
+func FixedKeyring(secret string) *Keyring {
+	r := new(Keyring)
+	r.keys.Store(&[]*key{{secret: []byte(secret)}})
+	r.loaded.Store(true)
+	return r
+}
+
+func (r *Keyring) all() []*key     { return *r.keys.Load() }
+func (r *Keyring) isLoading() bool { return !r.loaded.Load() }
+
+// missed notes a pass that no key opens. Another instance may have a newer one.
+func (r *Keyring) missed() {
+	select {
+	case r.misses <- struct{}{}:
+	default:
+	}
+}
+
+// adopt puts secrets in front of those that the ring has.
+func (r *Keyring) adopt(secrets [][]byte) {
+	for _, k := range r.all() {
+		secrets = append(slices.Clip(secrets), k.secret)
+	}
+	var keys []*key
+	for _, secret := range distinct(secrets, 2*maxKeys) {
+		keys = append(keys, &key{secret: secret})
+	}
+	r.keys.Store(&keys)
+}
+
+func distinct(secrets [][]byte, limit int) (kept [][]byte) {
+	for _, secret := range secrets {
+		if len(kept) < limit && !slices.ContainsFunc(kept, func(k []byte) bool { return bytes.Equal(k, secret) }) {
+			kept = append(kept, secret)
+		}
+	}
+	return kept
+}
+
+// Storage is the part of Caddy's storage that a keyring needs.
+type Storage interface {
+	source.Storage
+	Lock(ctx context.Context, name string) error
+	Unlock(ctx context.Context, name string) error
+}
+
+// A Share offers a key to the other instances, and returns the one that they all
+// use, which is the first that was offered.
+type Share func(ctx context.Context, offer []byte) ([]byte, error)
+
+// Sync keeps the ring's keys in storage and, unless share is nil, the same as the
+// other instances', until ctx ends.
+func (r *Keyring) Sync(ctx context.Context, storage Storage, share Share, log *zap.Logger) {
+	for failing := false; ; {
+		err := r.syncOnce(ctx, storage, share)
+		if ctx.Err() != nil {
+			return
+		}
+		r.loaded.Store(true)
+		if err != nil && !failing {
+			log.Warn("the key that signs passes cannot be stored or shared; people may have to click again after a restart or on another instance",
+				zap.Error(err), zap.String("fix", "repair the cause, or set secret in the global robots block"))
+		}
+		wait := syncSeldom
+		if failing = err != nil; failing {
+			wait = 0
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(syncSoon):
+		}
+		select {
+		case <-ctx.Done():
+		case <-r.misses:
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (r *Keyring) syncOnce(ctx context.Context, storage Storage, share Share) error {
+	storageErr := r.syncStorage(ctx, storage, nil)
+	if share == nil {
+		return storageErr
+	}
+	shareCtx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	shared, err := share(shareCtx, r.all()[0].secret)
+	if err == nil && len(shared) != keySize {
+		err = errors.New("what Redis holds is not a key")
+	}
+	if err != nil {
+		return errors.Join(storageErr, err)
+	}
+	r.adopt([][]byte{shared})
+	if storageErr != nil {
+		return storageErr
+	}
+	return r.syncStorage(ctx, storage, shared) // for a start while Redis is down
+}
+
+// storedKeys is the format in storage.
+type storedKeys struct {
+	Version int      `json:"version"`
+	Keys    [][]byte `json:"keys"`
+}
+
+// syncStorage adopts the stored keys. It stores this ring's if there are none, and
+// puts first in front of them unless that is nil.
+func (r *Keyring) syncStorage(ctx context.Context, storage Storage, first []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	suffices := func(keys [][]byte) bool { return len(keys) > 0 && (first == nil || bytes.Equal(keys[0], first)) }
+	keys, err := loadKeys(ctx, storage)
+	if err == nil && !suffices(keys) {
+		// Instances that start together must not each store a key of their own.
+		if err := storage.Lock(ctx, storageKey); err != nil {
+			return err
+		}
+		defer func() { _ = storage.Unlock(context.WithoutCancel(ctx), storageKey) }() // a lock that stays goes stale
+		if keys, err = loadKeys(ctx, storage); err == nil && !suffices(keys) {
+			keys = distinct(append([][]byte{r.all()[0].secret}, keys...), maxKeys)
+			data, _ := json.Marshal(storedKeys{formatVersion, keys}) // it has only bytes and a number
+			err = storage.Store(ctx, storageKey, data)
+		}
+	}
+	if err == nil {
+		r.adopt(keys)
+	}
+	return err
+}
+
+// loadKeys returns the stored keys. A damaged record has none, and so is replaced.
+func loadKeys(ctx context.Context, storage Storage) ([][]byte, error) {
+	data, err := storage.Load(ctx, storageKey)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var stored storedKeys
+	if damaged := json.Unmarshal(data, &stored) != nil; !damaged && stored.Version > formatVersion {
+		return nil, fmt.Errorf("%s has the format version %d, which is not known", storageKey, stored.Version)
+	}
+	return slices.DeleteFunc(stored.Keys, func(k []byte) bool { return len(k) != keySize }), nil
+}

@@ -1,0 +1,213 @@
+package challenge
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// A Visit is a page request that a Disallow line covers.
+type Visit struct {
+	Host    string // or the zone that the host is in
+	Pattern string // of the line
+	Line    int
+	Target  string
+	Pass    PassID // zero without a pass
+	Clicked bool   // its sender has just pressed the button
+}
+
+// A line is the recent past of one Disallow line on one host.
+type line struct {
+	window
+	host  string
+	limit int
+	total *total
+}
+
+type totalKey struct{ site, pattern string }
+
+// A total is all that happened on one line of one site, as the config names it.
+type total struct {
+	totalKey
+	line          int
+	crawled       int // of its hosts
+	shown, clicks uint64
+	warned        bool
+}
+
+// A pass is good for a person's pace: this many pages at once, and then one a second.
+const passBurst = 120
+
+func (g *Guard) lineKey(v *Visit) uint64 {
+	return maphash.Comparable(g.State.seed, [3]string{g.Past.Key().Server, v.Host, v.Pattern})
+}
+
+// Asks reports whether a visit without a pass would be asked to click.
+func (g *Guard) Asks(v *Visit, now time.Time) bool {
+	s := g.State
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l, _ := s.lines.Peek(g.lineKey(v))
+	return g.After == 0 || l != nil && l.exceeds(g.After, now.Sub(s.epoch))
+}
+
+// Count notes a visit, and reports whether it must be asked to click.
+func (g *Guard) Count(v *Visit, now time.Time) (asks bool) {
+	s := g.State
+	key, target, elapsed := g.lineKey(v), maphash.String(s.seed, withoutClickID(v.Target)), now.Sub(s.epoch)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := g.line(key, v)
+	switch {
+	case v.Clicked:
+		l.total.clicks++
+	case v.Pass != PassID{}:
+		asks = l.exceeds(g.After, elapsed) || g.After == 0
+		asks = asks && s.spend(v.Pass, elapsed)
+	default:
+		l.add(target, elapsed, g.After)
+		asks = l.exceeds(g.After, elapsed)
+		s.setCrawled(l, asks && g.After > 0)
+	}
+	if asks {
+		l.total.shown++
+	}
+	return asks
+}
+
+// line returns the state of a visit's line, which is made if need be.
+func (g *Guard) line(key uint64, v *Visit) *line {
+	s := g.State
+	l, ok := s.lines.Get(key)
+	if !ok {
+		l = &line{host: strings.Clone(v.Host), total: s.total(g.Past.Key().Label(v.Host), v.Pattern)}
+		s.lines.Set(key, l, len(v.Host)+(g.After+1)*sightingSize)
+	}
+	l.limit, l.total.line = g.After, v.Line
+	return l
+}
+
+func (s *State) total(site, pattern string) *total {
+	key := totalKey{site, strings.ToValidUTF8(pattern, "?")} // it becomes a metric's label
+	if s.totals[key] == nil && len(s.totals) >= maxTotals {
+		key = totalKey{"other", "other"}
+	}
+	if s.totals[key] == nil {
+		key = totalKey{strings.Clone(key.site), strings.Clone(key.pattern)} // or it would hold the whole file
+		s.totals[key] = &total{totalKey: key}
+	}
+	return s.totals[key]
+}
+
+// spend takes a page from a pass's budget, and reports whether there was none.
+func (s *State) spend(id PassID, now time.Duration) (tooFast bool) {
+	due, ok := s.passes.Get(id)
+	if !ok {
+		due = new(now)
+		s.passes.Set(id, due, 0)
+	}
+	if *due-now >= passBurst*time.Second-time.Second/2 {
+		return true
+	}
+	*due = max(*due, now) + time.Second
+	return false
+}
+
+func (s *State) setCrawled(l *line, crawled bool) {
+	if s.crawled[l] == crawled {
+		return
+	}
+	kind := Ended
+	if crawled {
+		kind, s.crawled[l] = Began, true
+		l.total.crawled++
+	} else {
+		delete(s.crawled, l)
+		l.total.crawled--
+	}
+	s.notify(Notice{kind, l.host, l.total.status()})
+}
+
+// A Notice is news of a line for the site's owner.
+type Notice struct {
+	Kind NoticeKind
+	Host string
+	LineStatus
+}
+
+// A NoticeKind says what has happened on a line.
+type NoticeKind uint8
+
+// The kinds of notice.
+const (
+	Began      NoticeKind = iota // a crawl
+	Ended                        // a crawl
+	HitsPeople                   // most of its pages are clicked
+)
+
+func (s *State) notify(n Notice) {
+	if len(s.notices) < maxUnreadNotice {
+		s.notices = append(s.notices, n)
+	}
+}
+
+// Poll ends the crawls that are over, and returns the news since the last call.
+// Requests leave their news here, so that none waits for a log or an event.
+func (s *State) Poll(now time.Time) []Notice {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for l := range s.crawled {
+		s.setCrawled(l, l.exceeds(l.limit, now.Sub(s.epoch)))
+	}
+	for _, t := range s.totals {
+		if !t.warned && t.hitsPeople() {
+			t.warned = true
+			s.notify(Notice{HitsPeople, t.site, t.status()})
+		}
+	}
+	notices := s.notices
+	s.notices = nil
+	return notices
+}
+
+// hitsPeople reports whether most of a fair number of pages were clicked.
+func (t *total) hitsPeople() bool { return t.shown >= 20 && 2*t.clicks > t.shown }
+
+// A LineStatus is what has happened on one Disallow line.
+type LineStatus struct {
+	Site    string `json:"site"`
+	Rule    string `json:"rule"`
+	Line    int    `json:"line"`
+	Crawled bool   `json:"crawled"`
+	Shown   uint64 `json:"shown"` // pages; in report mode, those that would have been
+	Clicks  uint64 `json:"clicks"`
+	Advice  string `json:"advice,omitempty"`
+}
+
+func (t *total) status() LineStatus {
+	s := LineStatus{Site: t.site, Rule: robots.Rule{Value: t.pattern}.String(), Line: t.line, Crawled: t.crawled > 0, Shown: t.shown, Clicks: t.clicks}
+	if t.hitsPeople() {
+		s.Advice = `add "except ` + t.pattern + `" to the challenge block`
+	}
+	return s
+}
+
+// Status returns the lines on which pages were shown, the busiest first.
+func (s *State) Status() []LineStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := []LineStatus{}
+	for _, t := range s.totals {
+		if t.shown > 0 {
+			all = append(all, t.status())
+		}
+	}
+	slices.SortFunc(all, func(a, b LineStatus) int {
+		return cmp.Or(cmp.Compare(b.Shown, a.Shown), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Rule, b.Rule))
+	})
+	return all
+}

@@ -1,0 +1,164 @@
+// Package page draws the one page that a person may see in place of the one they
+// asked for. It has one button, and never continues by itself.
+package page
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html"
+	"html/template"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/caddyrobots/caddy-robots/internal/cache"
+)
+
+// MaxSize is the size of the largest template that callers should accept.
+const MaxSize = 1 << 20
+
+var (
+	//go:embed page.html
+	builtInText string
+	//go:embed click.js
+	scriptText string
+
+	script = regexp.MustCompile(`(?m)^//.*|[\t\n]`).ReplaceAllString(scriptText, "")
+)
+
+// A Template draws the page. It is safe for concurrent use.
+type Template struct {
+	template *template.Template
+	policy   string // the Content-Security-Policy, if there is one
+
+	mu    sync.Mutex
+	drawn *cache.Cache[Content, []byte] // a flood asks for the same few again and again
+}
+
+// BuiltIn returns the module's own template.
+var BuiltIn = sync.OnceValue(func() *Template {
+	t, err := Parse("page.html", builtInText)
+	if err != nil {
+		panic(err) // the file is embedded, and a test draws it
+	}
+	sum := sha256.Sum256([]byte(script))
+	t.policy = "default-src 'none'; style-src 'unsafe-inline'; connect-src 'self'; script-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+	return t
+})
+
+// Parse reads a template, and checks that it draws both kinds of page with a button.
+func Parse(name, text string) (*Template, error) {
+	parsed, err := template.New(name).Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	t := &Template{template: parsed, drawn: cache.New[Content, []byte](256, 1<<20)}
+	all, _ := languages()
+	for _, w := range all {
+		for _, c := range []Content{{Rule: "Disallow: /a", Line: 1, Contact: "a"}, {Ban: true, Action: "?", Rule: "Disallow: /a"}} {
+			c.Language = w.Lang
+			page, err := t.draw(c)
+			if err != nil {
+				return nil, err
+			}
+			if !bytes.Contains(page, []byte(c.form(w))) {
+				return nil, fmt.Errorf("%s: the page has no button, so nobody could get past it; put {{.Form}} in its body", name)
+			}
+		}
+	}
+	return t, nil
+}
+
+// Content is what one page says.
+type Content struct {
+	Language string // the request's Accept-Language
+	Ban      bool   // the visitor's address is banned; otherwise a line is crawled
+	Action   string // of a ban's form
+	Rule     string
+	Line     int
+	Contact  string
+}
+
+// fields are what a template can use. docs/challenge.md describes them.
+type fields struct {
+	Lang, Dir, Title, Text, Cookie string
+	Form                           template.HTML
+	Ban                            bool
+	Rule                           string
+	Line                           int
+	Contact, ContactLabel          string
+}
+
+// form returns the button. The challenge's form has no action, so the click goes to
+// the page's own URL and cannot lead anywhere else.
+func (c Content) form(w words) string {
+	button := `<button type="submit">` + html.EscapeString(w.Button) + `</button></form>`
+	if c.Ban {
+		return `<form method="post" action="` + html.EscapeString(c.Action) + `">` + button
+	}
+	return `<form method="post" id="robots-form"><input type="hidden" name="` + clickField + `" value="1">` + button + `<script>` + script + `</script>`
+}
+
+func (t *Template) draw(c Content) ([]byte, error) {
+	const maxRule = 100
+	w := wordsFor(c.Language)
+	f := fields{
+		Lang: w.Lang, Dir: w.Dir, Title: w.Title, Text: w.Challenge, Cookie: w.Cookie, Form: template.HTML(c.form(w)),
+		Ban: c.Ban, Rule: c.Rule, Line: c.Line, Contact: c.Contact, ContactLabel: w.Contact,
+	}
+	if c.Ban {
+		f.Text, f.Cookie = w.Ban, ""
+	}
+	if len(f.Rule) > maxRule {
+		f.Rule = strings.ToValidUTF8(f.Rule[:maxRule], "") + "…"
+	}
+	var page bytes.Buffer
+	err := t.template.Execute(&page, f)
+	return page.Bytes(), err
+}
+
+// cached is draw for a page that may have been drawn before.
+func (t *Template) cached(c Content) ([]byte, error) {
+	t.mu.Lock()
+	page, ok := t.drawn.Get(c)
+	t.mu.Unlock()
+	if ok {
+		return page, nil
+	}
+	page, err := t.draw(c)
+	if err == nil {
+		c.Language = strings.Clone(c.Language)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.drawn.Set(c, page, len(page)+len(c.Action)+len(c.Rule))
+	}
+	return page, err
+}
+
+// Write answers a request with the page, as a 403. If an owner's template fails
+// after all, the built-in one is shown, since a person needs the button.
+func (t *Template) Write(w http.ResponseWriter, c Content) {
+	const maxLanguages = 200
+	if len(c.Language) > maxLanguages {
+		c.Language = c.Language[:max(strings.LastIndexByte(c.Language[:maxLanguages], ','), 0)]
+	}
+	page, err := t.cached(c)
+	if err != nil {
+		t = BuiltIn()
+		page, _ = t.cached(c) // Parse has drawn it with every kind of content
+	}
+	header := w.Header()
+	header["Content-Type"] = []string{"text/html; charset=utf-8"}
+	header["Content-Length"] = []string{strconv.Itoa(len(page))}
+	header["X-Robots-Tag"] = []string{"noindex"}
+	if t.policy != "" {
+		header["Content-Security-Policy"] = []string{t.policy}
+	}
+	w.WriteHeader(http.StatusForbidden)
+	_, _ = w.Write(page) // the client has gone
+}
