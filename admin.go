@@ -114,9 +114,9 @@ func (a *App) serveBans(r *http.Request) (api.Bans, error) {
 	if !a.usesBans() {
 		return api.Bans{Bans: []bans.Ban{}}, nil
 	}
-	host := enforce.Site(query.Get("site"))
+	sites := a.scopesOf(query.Get("site"))
 	selected := slices.DeleteFunc(a.state.bans.All(time.Now()), func(b bans.Ban) bool {
-		return host != "" && b.Site != host || network.IsValid() && !b.Network.Overlaps(network)
+		return sites != nil && !slices.Contains(sites, b.Site) || network.IsValid() && !b.Network.Overlaps(network)
 	})
 	if r.Method == http.MethodDelete {
 		for _, ban := range selected {
@@ -124,6 +124,24 @@ func (a *App) serveBans(r *http.Request) (api.Bans, error) {
 		}
 	}
 	return api.Bans{Total: len(selected), Bans: selected[:min(len(selected), maxListed)]}, nil
+}
+
+// scopesOf returns the sites under which the bans on a host or a zone are kept, or
+// nil for no name.
+func (a *App) scopesOf(name string) []string {
+	if name == "" {
+		return nil
+	}
+	if strings.HasPrefix(name, zonePrefix) {
+		return []string{name}
+	}
+	scopes := []string{enforce.Site(name), zonePrefix + name}
+	for _, h := range a.handlers {
+		if h.Zone != "" && h.site.Past().Key().Covers(scopes[0]) {
+			scopes = append(scopes, h.policy.Zone)
+		}
+	}
+	return scopes
 }
 
 // parseNetwork reads an address, a CIDR prefix or nothing.

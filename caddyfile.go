@@ -64,6 +64,14 @@ func globalApp(helper httpcaddyfile.Helper) (*App, error) {
 //		refresh <duration>
 //		disallow <category|bot>...
 //		include <path|url>
+//		preset <app>...
+//		for <*|category|bot>... {
+//			allow <pattern>...
+//			disallow <pattern>...
+//			crawl_delay <duration>
+//		}
+//		signals
+//		zone <name>
 //		mode enforce|report
 //		wildcard_binds <category>...
 //		exempt_bots <category|bot>...
@@ -106,6 +114,10 @@ func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App) error {
 		"text":           {parse: h.parseText},
 		"refresh":        positive(&h.Refresh),
 		"disallow":       many(&h.Disallow),
+		"preset":         many(&h.Presets),
+		"for":            {parse: func(d *caddyfile.Dispenser) error { return h.parseFor(d, check) }, repeats: true},
+		"signals":        toggle(&h.Signals),
+		"zone":           one(&h.Zone),
 		"include":        many(&h.Include),
 		"mode":           one(&h.Mode),
 		"wildcard_binds": many(&h.WildcardBinds),
@@ -159,8 +171,11 @@ func (h *Handler) parseExempt(d *caddyfile.Dispenser) error {
 }
 
 func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser, check func() error) error {
-	if d.NextArg() {
-		return d.Errf("crawl_delay takes a block; for a delay that robots.txt does not give, put \"default %s\" in it", d.Val())
+	if args := d.RemainingArgs(); len(args) > 1 {
+		last := len(args) - 1
+		return d.Errf("crawl_delay takes a block; to slow some bots, write: for %s { crawl_delay %s }", strings.Join(args[:last], " "), args[last])
+	} else if len(args) == 1 {
+		return d.Errf("crawl_delay takes a block; for a delay that robots.txt does not give, put \"default %s\" in it, or write: for * { crawl_delay %[1]s }", args[0])
 	}
 	delay := new(CrawlDelay)
 	h.CrawlDelay = delay
@@ -170,6 +185,24 @@ func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser, check func() error) er
 		"max":     positive(&delay.Max),
 		"mode":    one(&delay.Mode),
 	})
+}
+
+func (h *Handler) parseFor(d *caddyfile.Dispenser, check func() error) error {
+	token := d.Token()
+	f := &For{Bots: d.RemainingArgs()}
+	h.For = append(h.For, f)
+	if err := check(); err != nil {
+		return errorAt(token, err)
+	}
+	err := parseBlock(d, check, options{
+		"allow":       many(&f.Allow),
+		"disallow":    many(&f.Disallow),
+		"crawl_delay": positive(&f.CrawlDelay),
+	})
+	if err == nil && len(f.Allow)+len(f.Disallow) == 0 && f.CrawlDelay == 0 {
+		return errorAt(token, errors.New("for needs a block with allow, disallow or crawl_delay"))
+	}
+	return err
 }
 
 func (h *Handler) parseChallenge(d *caddyfile.Dispenser, check func() error) error {

@@ -42,6 +42,21 @@ type Handler struct {
 	// names keeps the owner's rules.
 	Disallow []string `json:"disallow,omitempty"`
 
+	// Applications whose costly pages are closed to crawlers: "mediawiki",
+	// "wordpress", "gitea", "forgejo" or "cgit".
+	Presets []string `json:"preset,omitempty"`
+
+	// Lines that some bots get on top of those that they had.
+	For []*For `json:"for,omitempty"`
+
+	// Enforce Content-Signal and Content-Usage lines, and the group
+	// `__usage_ai-training`, on AI crawlers. Search engines are never refused.
+	Signals bool `json:"signals,omitempty"`
+
+	// Handlers with the same zone share budgets and bans over all their hosts.
+	// Default: each host has its own.
+	Zone string `json:"zone,omitempty"`
+
 	// Paths or URLs of lists in robots.txt form to append. A URL is renewed daily.
 	Include []string `json:"include,omitempty"`
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,26 +58,6 @@ func (c *Challenge) check() error {
 	return checkMode(c.Mode)
 }
 
-// checkPattern reports why a pattern from the config could match no URL.
-func checkPattern(pattern string) error {
-	switch {
-	case pattern == "":
-		return errors.New("a pattern cannot be empty")
-	case source.IsURL(pattern):
-		return fmt.Errorf("%q is a URL, and a pattern is a path; did you mean %q?", pattern, robots.OriginForm(pattern))
-	case strings.ContainsAny(pattern[:1], "?&."):
-		return fmt.Errorf("%q does not start with / or *, so it matches nothing; did you mean %q?", pattern, "/*"+pattern)
-	case pattern[0] != '/' && pattern[0] != '*':
-		return fmt.Errorf("%q does not start with / or *, so it matches nothing; did you mean %q?", pattern, "/"+strings.TrimLeft(pattern, "^/"))
-	case strings.Contains(pattern, "#"):
-		path, _, _ := strings.Cut(pattern, "#")
-		return fmt.Errorf("%q has a #, and that part of a URL never reaches a server; did you mean %q?", pattern, path)
-	case strings.ContainsFunc(pattern, func(r rune) bool { return r <= ' ' }):
-		return fmt.Errorf("%q has a space, which no URL has; did you mean %q?", pattern, strings.Join(strings.Fields(pattern), "%20"))
-	}
-	return nil
-}
-
 // provisionChallenge sets up the page, which bans use too, and the challenge if
 // there is one.
 func (h *Handler) provisionChallenge() error {
@@ -93,9 +74,13 @@ func (h *Handler) provisionChallenge() error {
 		}
 		h.page = file.Copy().Value
 	}
+	except := slices.Clone(c.Except)
+	for _, p := range h.site.Additions().Presets {
+		except = append(except, p.Except...)
+	}
 	h.policy.Challenge = &challenge.Guard{
 		After: *cmp.Or(c.After, new(challenge.DefaultAfter)), PassFor: cmp.Or(time.Duration(c.PassFor), challenge.DefaultPassFor),
-		Except: robots.Parse(robots.Parse("").DisallowEverywhere(c.Except)).Wildcard(), Report: c.Mode == modeReport,
+		Except: robots.Parse(robots.Parse("").DisallowEverywhere(except)).Wildcard(), Report: c.Mode == modeReport,
 		Keys: h.app.keys, State: h.app.state.challenges, Past: h.site.Past(),
 	}
 	return nil
@@ -146,17 +131,6 @@ func (h *Handler) restoreReferer(r *http.Request) {
 	case ok:
 		r.Header.Set("Referer", referer)
 	}
-}
-
-// passWatched passes a program's request, and counts it if the answer is a page.
-func (h *Handler) passWatched(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
-	response := caddyhttp.NewResponseRecorder(w, nil, nil)
-	err := next.ServeHTTP(response, r)
-	isPage := strings.HasPrefix(strings.ToLower(w.Header().Get("Content-Type")), "text/html")
-	if status := cmp.Or(response.Status(), http.StatusOK); err == nil && status/100 == 2 && isPage {
-		h.policy.Served(d, originalTarget(r), time.Now())
-	}
-	return err
 }
 
 // loadKeys chooses the keys that sign passes.

@@ -28,6 +28,8 @@ func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error
 		switch {
 		case name == "{":
 			return d.Err("this option takes no block")
+		case !ok && name == "allow":
+			return d.Err("allow belongs in a for block, such as: for GPTBot { allow /blog/ }; to leave a bot alone everywhere, use exempt_bots")
 		case !ok:
 			nearest, _ := suggest.Nearest(name, slices.Sorted(maps.Keys(known)))
 			return d.Errf("unknown option %q; did you mean %q?", name, nearest)

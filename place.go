@@ -167,7 +167,7 @@ func (a *App) warnOfIgnored(h *Handler, linesAreServed bool) {
 }
 
 // lineOptions are the options that do nothing but make the served file.
-var lineOptions = []string{"file", "text", "refresh", "disallow", "include"}
+var lineOptions = []string{"file", "text", "refresh", "disallow", "include", "for", "preset"}
 
 func (p place) field() zap.Field {
 	if p.hosts == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/preset"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
@@ -28,6 +30,11 @@ const (
 	modeReport     = "report"
 	impostorsBlock = "block"
 )
+
+// zonePrefix keeps a zone's name apart from any host's.
+const zonePrefix = "zone:"
+
+var zoneName = regexp.MustCompile(`^[\w.-]{0,64}$`)
 
 // Provision sets up the handler. It reads local files, but opens no connection
 // and changes nothing that the running config uses: this one may yet be rejected.
@@ -85,11 +92,23 @@ func (h *Handler) check(app *App) error {
 		return fmt.Errorf(`impostors must be "block", not %q`, h.Impostors)
 	case min(h.Refresh, h.BanFor, delay.Default, delay.Max, *cmp.Or(h.Grace, new(caddy.Duration))) < 0:
 		return errors.New("a duration cannot be negative")
+	case !zoneName.MatchString(h.Zone):
+		return fmt.Errorf("zone %q must be a name of up to 64 letters, digits, dots, hyphens or underscores", h.Zone)
 	case delay.Burst < 0:
 		return errors.New("burst must be at least 1")
 	}
 	if err := cmp.Or(checkMode(h.Mode), checkMode(delay.Mode), cmp.Or(h.Challenge, new(Challenge)).check()); err != nil {
 		return err
+	}
+	for _, f := range h.For {
+		if err := cmp.Or(f, new(For)).check(); err != nil {
+			return err
+		}
+	}
+	for _, name := range h.Presets {
+		if _, err := preset.Get(name); err != nil {
+			return fmt.Errorf("preset: %w", err)
+		}
 	}
 	for _, path := range h.Traps {
 		if err := enforce.CheckTrap(path); err != nil {
@@ -124,14 +143,20 @@ func checkMode(mode string) error {
 }
 
 func (h *Handler) checkNames(app *App) error {
-	for option, names := range map[string][]string{"disallow": h.Disallow, "exempt_bots": h.ExemptBots, "unmask": h.Unmask} {
+	var granted []string
+	for _, f := range h.For {
+		granted = append(granted, f.names()...)
+	}
+	for option, names := range map[string][]string{"for": granted, "disallow": h.Disallow, "exempt_bots": h.ExemptBots, "unmask": h.Unmask} {
 		for _, name := range names {
 			selected, err := app.catalogue.Select(name)
 			switch {
+			case err != nil && option == "disallow" && strings.ContainsAny(name, "/*"):
+				return fmt.Errorf("disallow takes categories and bots; to close a path, write: for * { disallow %s }", name)
 			case err != nil:
 				return fmt.Errorf("%s: %w", option, err)
-			case option == "disallow" && len(selected) > 0 && selected[0].Category == bots.Browser:
-				return fmt.Errorf("disallow %s: nothing binds people's browsers", name)
+			case (option == "disallow" || option == "for") && len(selected) > 0 && selected[0].Category == bots.Browser:
+				return fmt.Errorf("%s %s: nothing binds people's browsers", option, name)
 			case option == "unmask" && !app.canUnmask(selected):
 				return fmt.Errorf("unmask %s: no address list is known for it; leave verification on, and give one with verify's ranges", name)
 			}
@@ -151,7 +176,14 @@ func (h *Handler) selectAll(names []string) []*bots.Bot {
 }
 
 func (h *Handler) newSite(past *site.Past) (s *site.Site, err error) {
-	additions := &site.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps}
+	additions := &site.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps, Grants: h.grants(), Signals: h.Signals}
+	for _, name := range h.WildcardBinds {
+		additions.WildcardBinds = append(additions.WildcardBinds, bots.Category(name))
+	}
+	for _, name := range h.Presets {
+		p, _ := preset.Get(name) // it has been checked
+		additions.Presets = append(additions.Presets, p)
+	}
 	for _, location := range h.Include {
 		if err := additions.Include(expand(location), &h.app.state.lists); err != nil {
 			return nil, fmt.Errorf("include: %w", err)
@@ -177,6 +209,9 @@ func (h *Handler) newPolicy() *enforce.Policy {
 	p.Rules, p.Advisor, p.Verifier, p.Tally = h.site, h.app.advisor, h.app.verifier, &h.app.state.tally
 	p.Unmasker = p.Verifier.Unmasker(h.selectAll(h.Unmask))
 	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
+	if p.Signals = h.Signals; h.Zone != "" {
+		p.Zone = zonePrefix + h.Zone
+	}
 	if h.Grace != nil {
 		p.Grace = time.Duration(*h.Grace)
 	}

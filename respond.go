@@ -1,6 +1,7 @@
 package caddyrobots
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -58,6 +59,16 @@ func (h *Handler) pass(w http.ResponseWriter, r *http.Request, next caddyhttp.Ha
 	w.Header().Set("Etag", `"`+rules.Hash+`"`)
 	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(rules.Text()))
 	return nil
+}
+
+// passWatched passes a request, and tells the policy what it was answered with.
+func (h *Handler) passWatched(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+	response := caddyhttp.NewResponseRecorder(w, nil, nil)
+	err := next.ServeHTTP(response, r)
+	if status := cmp.Or(response.Status(), http.StatusOK); err == nil && status/100 == 2 {
+		h.policy.Served(d, originalTarget(r), w.Header().Get("Content-Type"), time.Now())
+	}
+	return err
 }
 
 // rulesToServe returns the snapshot that is enforced, or nil if the site must answer.

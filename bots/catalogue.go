@@ -168,6 +168,9 @@ func (c *Catalogue) Select(name string) ([]*Bot, error) {
 		return []*Bot{b}, nil
 	}
 	known := categoryNames()
+	if family := slices.DeleteFunc(categoryNames(), func(c string) bool { return !strings.HasPrefix(c, strings.ToLower(name)+"_") }); len(family) > 0 {
+		return nil, fmt.Errorf(`unknown category or bot %q; did you mean "%s"?`, name, strings.Join(family, `" or "`))
+	}
 	for _, b := range c.bots {
 		known = append(known, b.Name)
 	}

@@ -41,6 +41,9 @@ func (f *facts) isPageRequest(target robots.Target) bool {
 }
 
 func (f *facts) hasOwnReferer() bool {
+	if f.HTTP.Header["Referer"] == nil {
+		return false
+	}
 	referer, err := url.Parse(f.HTTP.Referer())
 	return err == nil && referer.Host != "" && Site(referer.Host) == f.Site
 }

@@ -3,7 +3,6 @@ package enforce
 import (
 	"cmp"
 	"strings"
-	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
@@ -52,7 +51,7 @@ func (f *facts) asProgram(target robots.Target) ruling {
 	}
 	r := f.unbound()
 	if f.isGuarded(target) {
-		r.watches = program
+		r.watch.program = program
 	}
 	return r
 }
@@ -68,13 +67,4 @@ func (f *facts) falseClaim(target robots.Target) ruling {
 	r := block(Disallowed, f.causeOf(f.wildcardRule(target)))
 	r.group, r.byChallenge = "*", true
 	return r
-}
-
-// Watches reports whether [Policy.Served] should be told of the response.
-func (d *Decision) Watches() bool { return d.watched != challenge.Program{} }
-
-// Served tells the policy that the request of a decision that watches was answered
-// with an HTML page.
-func (p *Policy) Served(d *Decision, target string, now time.Time) {
-	p.Challenge.Served(d.watched, target, now)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
-	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
@@ -109,6 +108,7 @@ const (
 	Banned        Reason = "banned"
 	TargetTooLong Reason = "target_too_long"
 	Disallowed    Reason = "disallowed"
+	Signal        Reason = "signal" // a usage preference says no
 	CrawlDelay    Reason = "crawl_delay"
 	NoPass        Reason = "no_pass"  // it is for a page on a crawled line
 	Crawling      Reason = "crawling" // it is from a program that has crawled
@@ -133,7 +133,7 @@ type Decision struct {
 	Delay      time.Duration // that the bot must keep
 	RetryAfter time.Duration
 
-	watched challenge.Program
+	watch watch
 }
 
 // A Cause is the line that led to a decision. The zero value is none.

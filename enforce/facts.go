@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
@@ -55,7 +56,7 @@ func (f *facts) find() site.Rules {
 		return f.Rules.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Client: f.Peer.Addr, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
 	}
 	rules, waited := f.Source.Rules(f.HTTP, f.Site, f.now)
-	return site.Rules{Snapshot: (*site.Snapshot)(rules), Waited: waited}
+	return site.Rules{Snapshot: (*site.Snapshot)(rules), Owner: (*site.Snapshot)(rules), Waited: waited}
 }
 
 // patience returns how long the request may wait for rules. Only a crawler has
@@ -71,5 +72,8 @@ func (f *facts) patience() site.Patience {
 	}
 	return site.Briefly
 }
+
+// scope returns the site under which budgets and bans are kept.
+func (f *facts) scope() string { return cmp.Or(f.Zone, f.Site) }
 
 func (f *facts) reads() bool { return f.Method == http.MethodGet || f.Method == http.MethodHead }

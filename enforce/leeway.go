@@ -2,8 +2,11 @@ package enforce
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -48,12 +51,41 @@ func (f *facts) mayBeNews(target robots.Target) bool {
 		return false
 	}
 	news := f.rules().ForToken("Googlebot-News")
-	return news != nil && news.Match(target).Allowed()
+	return f.found.Owner.ForToken("Googlebot-News") != nil && news.Match(target).Allowed()
+}
+
+// cannotReadTheLine reports whether a search engine is disallowed only by a name that
+// was read as it was meant.
+func (f *facts) cannotReadTheLine(target robots.Target) bool {
+	written := f.rules().AsWritten()
+	return needsLeeway(f.category) && written != f.rules().File && f.match(f.groupIn(written), target).Allowed()
+}
+
+// asksForAsset reports whether the request's headers say that it is for part of a page.
+func (f *facts) asksForAsset() bool {
+	if f.HTTP == nil {
+		return false
+	}
+	switch f.HTTP.Header.Get("Sec-Fetch-Dest") {
+	case "style", "script", "font", "image":
+		return true
+	}
+	return isAssetType(f.HTTP.Header.Get("Accept")) || !challenge.AsksForHTML(f.HTTP.Header) && f.hasOwnReferer()
+}
+
+func isAssetType(mediaType string) bool {
+	return slices.ContainsFunc([]string{"text/css", "text/javascript", "application/javascript", "application/x-javascript", "image/", "font/"},
+		func(prefix string) bool { return strings.HasPrefix(mediaType, prefix) })
 }
 
 // isAsset reports whether path is that of a style, script, font or image, which
 // a search engine fetches in a burst to render a page.
 func isAsset(path []byte) bool {
+	// MediaWiki and WordPress make their styles and scripts with these.
+	switch string(path[bytes.LastIndexByte(path, '/')+1:]) {
+	case "load.php", "load-styles.php", "load-scripts.php":
+		return true
+	}
 	var buf [5]byte
 	extension := path[bytes.LastIndexByte(path, '.')+1:]
 	if len(extension) > len(buf) {

@@ -3,6 +3,7 @@ package enforce
 import (
 	"strings"
 
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -16,7 +17,13 @@ type pace struct {
 
 // delay returns the bot's Crawl-delay, which has no line if it is the default.
 func (f *facts) delay() robots.Delay {
-	if g := f.group(); g != nil && g.Delay.Line != 0 {
+	g := f.group()
+	if written := f.rules().AsWritten(); written != f.rules().File && needsLeeway(f.category) {
+		if other := f.groupIn(written); other == nil || g != nil && other.Delay.Duration < g.Delay.Duration {
+			g = other
+		}
+	}
+	if g != nil && g.Delay.Line != 0 {
 		return g.Delay
 	}
 	return robots.Delay{Duration: f.DefaultDelay}
@@ -29,8 +36,13 @@ func (f *facts) paced(r ruling, target robots.Target) ruling {
 		return r
 	}
 	if f.hasLeeway() {
-		if f.bot.IgnoresDelay || isAsset(target.Path()) {
+		if f.bot.IgnoresDelay || isAsset(target.Path()) || f.asksForAsset() {
 			return r
+		}
+		if f.Rules != nil {
+			if r.watch.asset = site.AssetKey(f.Site, target.Path()); f.Rules.Assets.Has(r.watch.asset) {
+				return r
+			}
 		}
 		// Bing counts in windows, and a redirect is two requests.
 		limit.Burst = max(limit.Burst, 2)
@@ -44,7 +56,10 @@ func (f *facts) paced(r ruling, target robots.Target) ruling {
 
 // spend takes a request from the bot's budget, and throttles it if there is none.
 func (f *facts) spend(r *ruling) {
-	key := ratelimit.Key{Site: f.Site, Bot: f.name, Verified: f.verified == verify.Verified}
+	key := ratelimit.Key{Site: f.scope(), Bot: f.name, Verified: f.verified == verify.Verified}
+	if f.hasLeeway() {
+		key.Site = f.Site // it obeys each host's delay, and knows of no zone
+	}
 	if f.bot == nil {
 		key.Bot = strings.ToLower(withoutVersion(f.name))
 	} else if f.bot.Many {
@@ -54,6 +69,7 @@ func (f *facts) spend(r *ruling) {
 		return
 	}
 	delay := f.delay()
+	r.watch = watch{}
 	r.verdict, r.reason, r.cause = Throttle, CrawlDelay, Cause{"Crawl-delay", delay.Value, delay.Line}
 	if delay.Line == 0 {
 		r.cause = Cause{Key: "crawl_delay default", Value: f.DefaultDelay.String()}

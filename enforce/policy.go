@@ -50,6 +50,10 @@ type Policy struct {
 	Strict         bool // no leeway for search engines
 	Grace          time.Duration
 	BlockImpostors bool
+	Signals        bool // enforce usage preferences
+
+	// Zone, unless it is empty, stands for the site in budgets and bans.
+	Zone string
 
 	Report      bool // refuse nothing
 	ReportDelay bool // throttle nothing

@@ -64,11 +64,13 @@ func (f *facts) byRules(target robots.Target) ruling {
 	switch {
 	case m.Abandoned:
 		r.reason = WorkCap
+	case m.Allowed() && f.objection(target).Line != 0:
+		return block(Signal, f.objection(target))
 	case m.Allowed():
 		if f.found.Provisional {
 			r.reason = NoRules
 		}
-	case f.mayBeNews(target):
+	case f.mayBeNews(target) || f.cannotReadTheLine(target):
 		r.cause = Cause{}
 	case f.inGrace(target):
 		r.reason = Grace

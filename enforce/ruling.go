@@ -23,7 +23,7 @@ type ruling struct {
 	pace     pace
 	visits   bool              // it is a page request on a Disallow line
 	binds    challenge.Program // has entered a trap
-	watches  challenge.Program // is counted if the answer is a page
+	watch    watch
 
 	byChallenge bool // only the challenge option refuses it
 
@@ -55,12 +55,12 @@ func (f *facts) causeOf(r *robots.Rule) Cause {
 // decision describes a ruling. A person's request is reported only if it is stopped.
 func (f *facts) decision(r *ruling) Decision {
 	if f.isPerson() && (r.verdict == "" || r.verdict == Allow && r.reason != NotCrawled) {
-		return Decision{watched: r.watches}
+		return Decision{watch: r.watch}
 	}
 	d := Decision{
 		Bot: f.name, Listed: f.bot != nil, Category: cmp.Or(f.category, bots.Browser), Identity: cmp.Or(f.verified, verify.Unchecked),
 		Verdict: r.verdict, Reason: r.reason, Enforced: f.enforces(r),
-		Group: r.group, Cause: r.cause, Delay: r.pace.limit.Delay, RetryAfter: r.retryAfter, watched: r.watches,
+		Group: r.group, Cause: r.cause, Delay: r.pace.limit.Delay, RetryAfter: r.retryAfter, watch: r.watch,
 	}
 	if f.isPerson() && r.reason == Crawling {
 		d.Bot, d.Category = f.programName(), bots.Crawler

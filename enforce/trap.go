@@ -97,7 +97,7 @@ func (f *facts) mayBeTrapped() bool {
 // header that Caddy does not trust changes nothing.
 func (f *facts) banOnAddress() *Ban {
 	if !f.banSought && f.Peer.Connection().Public() {
-		f.heldBy, f.banSought = f.Traps.bans.Find(f.Site, f.Peer.Addr, f.now), true
+		f.heldBy, f.banSought = f.Traps.bans.Find(f.scope(), f.Peer.Addr, f.now), true
 	}
 	return f.heldBy
 }
@@ -156,7 +156,7 @@ func (f *facts) deservesBan(trap string) bool {
 
 func (f *facts) banAddress(cause Cause) {
 	ban := Ban{
-		Site: strings.Clone(f.Site), Network: Network(f.Peer.Addr), Until: f.now.Add(f.Traps.banFor),
+		Site: strings.Clone(f.scope()), Network: Network(f.Peer.Addr), Until: f.now.Add(f.Traps.banFor),
 		Rule: cause.String(), Line: cause.Line,
 	}
 	name := ""

@@ -65,11 +65,13 @@ func (f *File) compile() {
 		agents   []agent
 		patterns []pattern
 		delay    Delay
+		sections []*section
 	}
 	var bundles []bundle
 	var names []byte
 	index := make(map[string]int, len(f.sections))
-	for _, s := range f.sections {
+	for n := range f.sections {
+		s := &f.sections[n]
 		names = names[:0]
 		for _, a := range s.agents {
 			names = append(appendLower(names, a.name), '\n')
@@ -81,6 +83,7 @@ func (f *File) compile() {
 			bundles = append(bundles, bundle{agents: s.agents})
 		}
 		bundles[i].patterns = s.appendPatterns(bundles[i].patterns)
+		bundles[i].sections = append(bundles[i].sections, s)
 		bundles[i].delay = bundles[i].delay.shorter(s.delay)
 	}
 
@@ -102,6 +105,9 @@ func (f *File) compile() {
 	queue := make([]span, 0, cap(f.nodes))
 	for _, b := range bundles {
 		root := uint32(len(f.nodes))
+		for _, s := range b.sections {
+			s.root = root
+		}
 		queue = f.buildTrie(b.patterns, queue[:0])
 		for _, a := range b.agents {
 			if a.name == "*" {

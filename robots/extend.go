@@ -11,13 +11,16 @@ type Block struct {
 	Agents  []string
 	Rules   []Rule
 	Delay   Delay
+	Signals []Signal
+
+	joined []Rule // that only Google gives the agents; see writeJoined
 }
 
 // Blocks returns the file's groups as they are written.
 func (f *File) Blocks() []Block {
 	blocks := make([]Block, len(f.sections))
 	for i, s := range f.sections {
-		blocks[i] = Block{Rules: slices.Clone(s.rules), Delay: s.delay}
+		blocks[i] = Block{Rules: slices.Clone(s.rules), Delay: s.delay, Signals: slices.Clone(s.signals)}
 		for _, a := range s.agents {
 			if a.name != "" {
 				blocks[i].Agents = append(blocks[i].Agents, a.name)
@@ -53,7 +56,7 @@ func (f *File) DisallowEverywhere(paths []string) string {
 	for i, s := range f.sections {
 		if f.joinsNext(i) {
 			for _, a := range s.agents {
-				if a.name != "" {
+				if a.name != "" && !a.meant {
 					rest.Agents = append(rest.Agents, a.name)
 				}
 			}
@@ -94,9 +97,7 @@ func writeBlocks(b *strings.Builder, blocks []Block, open bool) {
 		if block.Comment != "" {
 			b.WriteString("# " + block.Comment + "\n")
 		}
-		for _, name := range block.Agents {
-			b.WriteString("User-agent: " + name + "\n")
-		}
+		writeAgents(b, block.Agents)
 		writeRules(b, block.Rules)
 		if len(block.Rules) == 0 {
 			b.WriteString("Disallow:\n")
@@ -104,6 +105,18 @@ func writeBlocks(b *strings.Builder, blocks []Block, open bool) {
 		if block.Delay.Line != 0 {
 			b.WriteString(block.Delay.String() + "\n")
 		}
+		for _, s := range block.Signals {
+			b.WriteString(s.String() + "\n")
+		}
+		if len(block.joined) > 0 {
+			writeJoined(b, block)
+		}
+	}
+}
+
+func writeAgents(b *strings.Builder, agents []string) {
+	for _, name := range agents {
+		b.WriteString("User-agent: " + name + "\n")
 	}
 }
 

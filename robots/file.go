@@ -21,6 +21,11 @@ type File struct {
 	wildcard *Group
 	byName   map[string]*Group
 	byToken  map[string]*Group // only where a leading run adds to byName
+
+	asWritten *File       // see AsWritten
+	signals   []Signal    // all, in the order of their lines
+	leading   []Signal    // those before any group
+	said      [uses]*File // see compileSignals
 }
 
 // A Rule is an Allow or Disallow line with a value.
@@ -68,43 +73,67 @@ type Group struct {
 
 // A section is a group as it is written: User-agent lines and what follows.
 type section struct {
-	agents   []agent
-	rules    []Rule
-	first    int // index of rules[0] in File.rules
-	delay    Delay
-	body     int  // offset of the line after the last User-agent
-	hasRule  bool // an Allow or Disallow line, even an empty one
-	hasDelay bool // a Crawl-delay line, even an invalid one
+	agents  []agent
+	rules   []Rule
+	first   int // index of rules[0] in File.rules
+	delay   Delay
+	body    int  // offset of the line after the last User-agent
+	hasRule bool // an Allow or Disallow line, even an empty one
+	ended   bool // by a line that ends the list of agents here, but not for Google
+	signals []Signal
+	root    uint32 // of its trie
 }
 
 type agent struct {
-	name string // "*" for the wildcard, empty if the line names nobody
-	line int
+	name  string // "*" for the wildcard, empty if the line names nobody
+	line  int
+	meant bool // the line does not say it in a way that crawlers can read
 }
 
 // Parse reads and compiles a robots.txt. Memory grows in proportion to the size
 // of data, and so does time, but for a sort of each group's rules.
-func Parse(data string) *File {
+func Parse(data string) *File { return ParseKnowing(data, nil) }
+
+// ParseKnowing is Parse for a caller that knows bots' tokens. A User-agent value
+// whose words are all tokens is then read as a list of them.
+func ParseKnowing(data string, isToken func(name string) bool) *File {
 	f := new(File)
 	f.text, f.wasUTF16 = decode(data)
 	var s *section
 	for l := range lines(f.text) {
 		switch {
 		case l.key == keyAgent:
-			if s == nil || s.hasRule || s.hasDelay {
+			if s == nil || s.hasRule || s.ended {
 				f.sections = append(f.sections, section{first: len(f.rules)})
 				s = &f.sections[len(f.sections)-1]
 			}
-			s.agents = append(s.agents, agent{agentName(l.value), l.number})
+			meant := meantNames(l.value, isToken)
+			for _, name := range meant {
+				s.agents = append(s.agents, agent{name, l.number, true})
+			}
+			if meant == nil {
+				s.agents = append(s.agents, agent{name: agentName(l.value), line: l.number})
+			}
 			s.body = l.end
+		case l.key == keySignal || l.key == keyUsage:
+			signal := Signal{l.number, l.key.String(), l.value}
+			if f.signals = append(f.signals, signal); s == nil {
+				f.leading = append(f.leading, signal)
+			} else {
+				s.signals, s.ended = append(s.signals, signal), true
+			}
 		case s == nil:
 		case l.key == keyAllow || l.key == keyDisallow:
 			s.hasRule = true
 			if l.value != "" {
 				f.rules = append(f.rules, Rule{l.number, l.key == keyAllow, l.value})
 			}
+		case l.key == keyTraining:
+			s.hasRule = true
+		case l.key == keyHint:
+			s.ended = true
 		case l.key == keyDelay:
-			s.hasDelay = true
+			s.ended = true
 			if d, ok := parseDelay(l.value); ok {
 				s.delay = s.delay.shorter(Delay{l.number, d, l.value})
 			}
@@ -116,29 +145,8 @@ func Parse(data string) *File {
 		s.rules, end = f.rules[s.first:end], s.first
 	}
 	f.compile()
+	f.asWritten, f.said = f.withoutMeantNames(), [uses]*File{f.compileSignals(Training), f.compileSignals(AIInput)}
 	return f
-}
-
-// agentName returns the name in the value of a User-agent line.
-func agentName(value string) string {
-	if rest, ok := strings.CutPrefix(value, "*"); ok && (rest == "" || trim(rest) != rest) {
-		return "*"
-	}
-	if i := strings.IndexAny(value, "/*("); i >= 0 {
-		value = trim(value[:i])
-	}
-	return value
-}
-
-// Token returns the part of an agent's name that Google reads: its leading
-// letters, hyphens and underscores.
-func Token(name string) string {
-	for i := range len(name) {
-		if c := name[i]; !isLetter(c) && c != '-' && c != '_' {
-			return name[:i]
-		}
-	}
-	return name
 }
 
 // Wildcard returns the group for "*", or nil.
@@ -209,7 +217,13 @@ func (f *File) SameRules(other *File) bool {
 // Size estimates the bytes of memory that f holds.
 func (f *File) Size() int {
 	const perName = int(unsafe.Sizeof(Group{})+unsafe.Sizeof(agent{})) + 64 // a map slot and its key
-	return int(unsafe.Sizeof(*f)) + len(f.text) +
+	size := 0
+	for _, part := range append(f.said[:], f.asWritten) {
+		if part != nil {
+			size += part.Size()
+		}
+	}
+	return size + int(unsafe.Sizeof(*f)) + len(f.text) +
 		cap(f.sections)*int(unsafe.Sizeof(section{})) +
 		cap(f.rules)*int(unsafe.Sizeof(Rule{})) +
 		cap(f.nodes)*int(unsafe.Sizeof(node{})) +

@@ -17,6 +17,10 @@ const (
 	keyDisallow
 	keyDelay
 	keySitemap
+	keySignal
+	keyUsage
+	keyHint     // for some crawlers, such as Request-rate: it ends a list of agents, and enforces nothing
+	keyTraining // such as DisallowAITraining, which Google takes for a rule
 )
 
 // spellings lists the prefixes that make a key, common mistakes included.
@@ -29,6 +33,11 @@ var spellings = []struct {
 	{"allow", keyAllow},
 	{"crawl-delay", keyDelay},
 	{"sitemap", keySitemap},
+	{"content-signal", keySignal},
+	{"content-usage", keyUsage},
+	{"request-rate", keyHint},
+	{"visit-time", keyHint},
+	{"clean-param", keyHint},
 	{"useragent", keyAgent},
 	{"user agent", keyAgent},
 	{"dissallow", keyDisallow},
@@ -42,7 +51,7 @@ var spellings = []struct {
 
 // String returns the key's proper spelling.
 func (k key) String() string {
-	return [...]string{"", "User-agent", "Allow", "Disallow", "Crawl-delay", "Sitemap"}[k]
+	return [...]string{"", "User-agent", "Allow", "Disallow", "Crawl-delay", "Sitemap", "Content-Signal", "Content-Usage", "", ""}[k]
 }
 
 // A line is a line of the file that holds more than a comment.
@@ -107,6 +116,9 @@ func (l *line) split() {
 func keyOf(name string) key {
 	for _, s := range spellings {
 		if len(name) >= len(s.prefix) && strings.EqualFold(name[:len(s.prefix)], s.prefix) {
+			if (s.key == keyAllow || s.key == keyDisallow) && len(name) > len(s.prefix) && strings.Contains(lower(name), "train") {
+				return keyTraining
+			}
 			return s.key
 		}
 	}

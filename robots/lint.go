@@ -45,6 +45,8 @@ type Agent struct {
 	SkipsStar    bool   // the wildcard group does not bind it anyway
 	IgnoresDelay bool   // it says that it ignores Crawl-delay
 	Near         string // if it is unknown, the bot that was probably meant
+	Sends        string // if it is a whole User-Agent, the token of the bot that sends it
+	Category     bool   // it is a category of the catalogue
 }
 
 // An Engine is a search engine's crawler.
@@ -123,6 +125,8 @@ func (l *linter) run() {
 	l.checkEngines() // first, since it matters most and matching has a budget
 	l.wildcardSample = l.sampleWildcard()
 	l.checkLines()
+	l.checkSignals()
+	l.checkWildcard()
 	for i := range l.sections {
 		l.checkAgents(i)
 		l.checkRules(l.sections[i].rules)
@@ -157,6 +161,12 @@ func (l *linter) checkLines() {
 		switch {
 		case ln.key == keyUnknown:
 			l.checkUnknown(ln)
+			l.checkRetired(ln)
+			continue
+		case ln.key == keyTraining:
+			l.checkRetired(ln)
+			continue
+		case ln.key == keyHint || ln.key == keySignal || ln.key == keyUsage:
 			continue
 		case ln.noColon || !strings.EqualFold(ln.name, ln.key.String()):
 			l.add(ln.number, Warning, "misspelt-key",
@@ -197,7 +207,7 @@ func (l *linter) checkUnknown(ln line) {
 			return
 		}
 	}
-	keys := []string{keyAgent.String(), keyDisallow.String(), keyAllow.String(), keyDelay.String(), keySitemap.String()}
+	keys := []string{keyAgent.String(), keyDisallow.String(), keyAllow.String(), keyDelay.String(), keySitemap.String(), keySignal.String(), keyUsage.String()}
 	name := ln.name
 	if name == "" {
 		name, _, _ = strings.Cut(ln.text, " ")

@@ -1,8 +1,10 @@
 package robots
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 )
@@ -16,6 +18,22 @@ func (l *linter) checkAgentLine(ln line) {
 		l.add(ln.number, Error, "joined-lines", "a rule stands on the User-agent line, so it is ignored", "give each rule a line of its own")
 		return
 	}
+	if meant := l.meantOn(ln.number); meant != nil {
+		l.add(ln.number, Error, "unreadable-name",
+			fmt.Sprintf("%s is read here as %s, but crawlers will not read it so, and are refused by rules that they never saw", quote(ln.value), quote(strings.Join(meant, " and "))),
+			"write each name on a User-agent line of its own, with no quotes and with plain hyphens")
+		return
+	}
+	if token := l.Agent(ln.value).Sends; token != "" && !strings.EqualFold(token, name) {
+		l.add(ln.number, Error, "whole-user-agent", fmt.Sprintf("this is a whole User-Agent and not a name, so it does not bind %s", token),
+			fmt.Sprintf("write %q", "User-agent: "+token))
+		return
+	}
+	if stem, _, ok := strings.Cut(ln.value, "*"); ok && name != "*" && name != "" && strings.ContainsAny(stem[len(stem)-1:], "-_") {
+		l.add(ln.number, Error, "wildcard-name", "a name cannot have a wildcard, so "+quote(ln.value)+" does not bind the bots whose names begin so",
+			"give each bot a User-agent line of its own")
+		return
+	}
 	if name == "" {
 		l.add(ln.number, Warning, "binds-nobody", quote(ln.value)+" names no agent, so it binds nobody", `write a bot's name, or "*" alone`)
 		return
@@ -24,12 +42,66 @@ func (l *linter) checkAgentLine(ln line) {
 	case a.Person:
 		l.add(ln.number, Warning, "browser-name", "people's browsers send "+quote(name)+", so it binds nobody",
 			"name the bot by its own product token, or remove the line")
+	case a.Category:
+		l.add(ln.number, Error, "category-name", quote(name)+" is a category of this module, which no crawler goes by, so it binds nobody",
+			fmt.Sprintf("in the Caddyfile, write %q or a %q block", "disallow "+lower(name), "for "+lower(name)))
 	case a.Control:
 		l.add(ln.number, Info, "control-token", quote(name)+" states a preference that no request carries, so it is served but cannot be enforced",
 			"keep it if you mean the preference")
 	case a.Near != "":
 		l.add(ln.number, Warning, "near-miss", fmt.Sprintf("no known bot is called %s, so this does not bind %s", quote(name), a.Near),
 			fmt.Sprintf("write %q if you mean it", a.Near))
+	}
+}
+
+// meantOn returns the names on a line that were read as they were meant.
+func (l *linter) meantOn(line int) (names []string) {
+	if l.asWritten == nil {
+		return nil
+	}
+	i := sort.Search(len(l.sections), func(i int) bool { return l.sections[i].agents[0].line > line }) - 1
+	agents := l.sections[i].agents
+	for _, a := range agents[sort.Search(len(agents), func(j int) bool { return agents[j].line >= line }):] {
+		if a.line != line || !a.meant {
+			break
+		}
+		names = append(names, a.name)
+	}
+	return names
+}
+
+// checkWildcard looks for the slips that undo a whole group.
+func (l *linter) checkWildcard() {
+	opens := make(map[string]Rule) // the first Allow: / of each name
+	for _, s := range l.sections {
+		for _, r := range s.rules {
+			if r.Allow && r.Value == "/" {
+				for _, a := range s.agents {
+					opens[lower(a.name)] = cmp.Or(opens[lower(a.name)], r)
+				}
+				break
+			}
+		}
+	}
+	for _, s := range l.sections {
+		i := slices.IndexFunc(s.rules, func(r Rule) bool { return !r.Allow && r.Value == "/" })
+		if i < 0 {
+			continue
+		}
+		for j, a := range s.agents {
+			if open, ok := opens[lower(a.name)]; ok && (open.Line < s.agents[0].line || open.Line > s.rules[len(s.rules)-1].Line) {
+				l.add(s.rules[i].Line, Error, "cancelled-ban",
+					fmt.Sprintf("groups for %s are merged, and the Allow: / of line %d wins the tie, so this closes nothing", quote(a.name), open.Line),
+					"remove the Allow; if a CDN's managed block adds it, turn that off, or write Disallow: /* here")
+				break
+			}
+			// A blank line or a comment after it shows that it was meant as a group.
+			if a.name == "*" && j+1 < len(s.agents) && s.agents[j+1].line > a.line+1 {
+				l.add(a.line, Error, "empty-wildcard",
+					fmt.Sprintf("this line has no rules, so it joins the next group, and line %d closes the site to every crawler", s.rules[i].Line),
+					`add "Allow: /" below it`)
+			}
+		}
 	}
 }
 
@@ -41,7 +113,7 @@ func (l *linter) checkAgents(i int) {
 	}
 	if last := l.sections[l.joined]; l.joined > i && len(last.rules) > 0 {
 		l.add(s.agents[0].line, Warning, "joined-group",
-			fmt.Sprintf("this group has only a Crawl-delay, so Google gives its agents the rules of the group at line %d too", last.agents[0].line),
+			fmt.Sprintf("this group has no Allow or Disallow line, so Google gives its agents the rules of the group at line %d too", last.agents[0].line),
 			`add an empty "Disallow:" line to it`)
 	}
 	lostRules := false

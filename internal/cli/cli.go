@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
@@ -27,7 +28,7 @@ func init() {
 
 Every command takes --json, and exits with 2 if it could not do its job.`,
 		CobraFunc: func(cmd *cobra.Command) {
-			cmd.AddCommand(auditCommand(), bansCommand(), botsCommand(), checkCommand(), lintCommand(), statusCommand())
+			cmd.AddCommand(auditCommand(), bansCommand(), botsCommand(), checkCommand(), lintCommand(), presetCommand(), statusCommand())
 			cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exit(cmd, err) })
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				if len(args) > 0 {
@@ -74,6 +75,11 @@ func readRobots(ctx context.Context, location string) (*enforce.Snapshot, error)
 	var err error
 	if source.IsURL(location) {
 		text, err = source.Get(ctx, location, robots.MaxSize)
+		if errors.Is(err, source.StatusError(http.StatusNotFound)) || errors.Is(err, source.StatusError(http.StatusGone)) {
+			fmt.Fprintf(os.Stderr, "warning: %s: %v, so the site has no rules and crawlers may fetch everything; \"caddy robots preset\" lists ready rules for some apps\n",
+				printable(source.Redact(location)), err)
+			err = nil
+		}
 	} else {
 		var f io.ReadCloser
 		if f, err = open(location); err != nil {

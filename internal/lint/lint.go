@@ -21,6 +21,14 @@ func Knowledge(catalogue *bots.Catalogue) robots.Knowledge {
 			a.Control, a.SkipsStar = b.Control, !b.Category.Crawls()
 			a.IgnoresDelay = b.IgnoresDelay && (b.Category == bots.Search || b.Category == bots.Ads)
 		}
+		_, err := bots.ParseCategory(strings.ToLower(name))
+		a.Category = err == nil && catalogue.Lookup(name) == nil && !strings.EqualFold(name, string(bots.Crawler))
+		if b := catalogue.Identify(name).Bot; b != nil && strings.ContainsAny(name, "(;") && b.Category != bots.Tool {
+			a.Sends = b.Tokens[0]
+			if own := catalogue.Lookup(robots.Token(name)); own == b {
+				a.Sends = "" // it begins with a name of the bot
+			}
+		}
 		// Yandex is the token of a family, and no bot's name.
 		a.IgnoresDelay = a.IgnoresDelay || strings.EqualFold(name, "Yandex")
 		return a
@@ -49,7 +57,7 @@ func All(f *robots.File, catalogue *bots.Catalogue) []robots.Finding {
 	near := make(map[string]string)
 	k.Agent = func(name string) robots.Agent {
 		a := known(name)
-		if a.Person || a.Control || tokens[strings.ToLower(name)] || tokens[strings.ToLower(robots.Token(name))] || catalogue.Lookup(name) != nil {
+		if a.Person || a.Control || a.Category || strings.ContainsAny(name, "/(") || tokens[strings.ToLower(name)] || tokens[strings.ToLower(robots.Token(name))] || catalogue.Lookup(name) != nil {
 			return a
 		}
 		if _, done := near[name]; !done && len(near) < maxNearMisses {

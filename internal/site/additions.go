@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/preset"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -24,6 +25,12 @@ type Additions struct {
 	Catalogue *bots.Catalogue // nil is the built-in one
 	Disallow  []*bots.Bot
 	Traps     []string
+	Grants    []Grant
+	Presets   []*preset.Preset
+	// WildcardBinds are the categories that * binds besides those that crawl.
+	WildcardBinds []bots.Category
+	// Signals says that usage preferences are enforced, which only the log needs to know.
+	Signals bool
 
 	includes []include
 	started  atomic.Pointer[time.Time]
@@ -68,7 +75,9 @@ func (a *Additions) catalogue() *bots.Catalogue {
 }
 
 // Empty reports whether the config adds nothing.
-func (a *Additions) Empty() bool { return len(a.Disallow)+len(a.Traps)+len(a.includes) == 0 }
+func (a *Additions) Empty() bool {
+	return len(a.Disallow)+len(a.Traps)+len(a.Grants)+len(a.Presets)+len(a.includes) == 0
+}
 
 // Poll keeps the lists up to date. Only one goroutine may call it.
 func (a *Additions) Poll(env source.Env, now time.Time) {
@@ -135,6 +144,15 @@ func (a *Additions) current() *added {
 	parts := slices.Clone(a.Traps)
 	for _, b := range a.Disallow {
 		parts = append(parts, b.Tokens...)
+	}
+	for _, g := range a.Grants {
+		parts = append(parts, fmt.Sprint("for ", g.Wildcard, g.Rules, g.Delay, a.WildcardBinds))
+		for _, b := range g.Bots {
+			parts = append(parts, b.Tokens...)
+		}
+	}
+	for _, p := range a.Presets {
+		parts = append(parts, "preset "+p.Name)
 	}
 	for _, inc := range a.includes {
 		list := listOf(inc)

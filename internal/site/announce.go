@@ -16,7 +16,8 @@ import (
 const maxLogged = 10
 
 // announce logs a new version of a site's rules.
-func (c *composition) announce(log *zap.Logger, catalogue *bots.Catalogue, site string) {
+func (c *composition) announce(log *zap.Logger, a *Additions, site string) {
+	catalogue := a.catalogue()
 	log = log.With(zap.String("site", site))
 	if size := len(c.owner.Text()); size > 500<<10 {
 		log.Warn("robots.txt is over 500 KiB, where crawlers stop reading", zap.Int("bytes", size))
@@ -26,7 +27,7 @@ func (c *composition) announce(log *zap.Logger, catalogue *bots.Catalogue, site 
 		zap.Int("groups", groups), zap.Int("rules", rules), zap.Strings("lint_errors", lintErrors(c.owner, catalogue)))
 
 	google := c.served.ForCrawler([]string{"Googlebot"})
-	if m := google.Match(robots.NewTarget("/", nil)); !m.Allowed() {
+	if m := google.Match(home); !m.Allowed() {
 		log.Warn("robots.txt closes / to Googlebot, so the site will drop out of Google",
 			zap.Stringer("rule", m.Rule), zap.Int("line", m.Rule.Line))
 	}
@@ -37,6 +38,38 @@ func (c *composition) announce(log *zap.Logger, catalogue *bots.Catalogue, site 
 		log.Warn("an included list names search engines or link previewers; name them in robots.txt to give them your own rules",
 			zap.Strings("bots", slices.Compact(slices.Sorted(slices.Values(c.sensitive)))))
 	}
+	if len(c.dropped)+len(c.overruled) > 0 {
+		log.Warn("parts of an included list are left out", zap.Strings("dropped", firstOf(c.dropped)), zap.Int("dropped_count", len(c.dropped)),
+			zap.Strings("closed_by_disallow", c.overruled))
+	}
+	if len(c.unreached) > 0 {
+		log.Warn("robots.txt has groups for these crawlers, so the lines of preset and of for * do not reach them", zap.Strings("bots", c.unreached),
+			zap.String("fix", "name them in a for block, or remove their groups"))
+	}
+	if len(c.void) > 0 {
+		log.Warn("lines of robots.txt overrule these added lines", zap.Strings("lines", firstOf(c.void)))
+	}
+	if closed := c.closedEngines(catalogue); len(closed) > 0 {
+		log.Warn("added lines close / to search engines, so the site will drop out of their results", zap.Strings("bots", closed))
+	}
+	if c.served.HasSignals() && !a.Signals {
+		log.Info("robots.txt states usage preferences, which bind nobody without the signals option")
+	}
+}
+
+func firstOf(all []string) []string { return all[:min(len(all), maxLogged)] }
+
+// closedEngines returns the search engines that the added lines keep from the home page.
+func (c *composition) closedEngines(catalogue *bots.Catalogue) (names []string) {
+	if c.served == c.owner {
+		return nil
+	}
+	for _, b := range catalogue.All() {
+		if b.Category == bots.Search && !c.served.ForCrawler(b.Tokens).Match(home).Allowed() && c.owner.ForCrawler(b.Tokens).Match(home).Allowed() {
+			names = append(names, b.Name)
+		}
+	}
+	return names
 }
 
 // linting lets one large file be linted at a time.

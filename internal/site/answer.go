@@ -82,7 +82,9 @@ func (a answer) agrees(b answer) bool {
 		return a.kind == b.kind
 	}
 	return a.owner.SameRules(b.owner.File) &&
-		slices.EqualFunc(a.owner.Blocks(), b.owner.Blocks(), func(a, b robots.Block) bool { return a.Delay.Duration == b.Delay.Duration })
+		slices.EqualFunc(a.owner.Blocks(), b.owner.Blocks(), func(a, b robots.Block) bool {
+			return a.Delay.Duration == b.Delay.Duration && slices.EqualFunc(a.Signals, b.Signals, func(a, b robots.Signal) bool { return a.Value == b.Value })
+		})
 }
 
 // advice tells the owner what to do about an answer that has no rules.
@@ -91,7 +93,7 @@ func (a answer) advice() string {
 	case found:
 		return ""
 	case absent, page:
-		return "give the site a robots.txt, or give the robots directive one with file or text"
+		return "give the site a robots.txt, or give the robots directive rules with preset, for, file or text"
 	case refused:
 		return "let /robots.txt past the site's login or allow-list, or give the robots directive the rules with file or text"
 	case moved:

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -16,6 +17,10 @@ type composition struct {
 	addedID       string
 	kept          []string // names that were left out, since the owner has them
 	sensitive     []string // search and preview bots that a list names
+	overruled     []string // names in a list that the config disallows
+	dropped       []string // the rest of what was left out of the lists
+	unreached     []string // crawlers that the owner's groups keep out of the lines for *
+	void          []string // added lines that the owner's overrule
 
 	made      time.Time
 	partial   bool // a list has yet to load
@@ -50,45 +55,56 @@ func (a *Additions) compose(owner *Snapshot, v *added) *composition {
 		}
 	}
 	blocks := []robots.Block{disallow}
+	var listed []string
 	for _, list := range v.lists {
-		if list == nil {
-			continue
-		}
-		comment := "Added by caddy-robots: include"
-		for _, block := range list.Blocks() {
-			block.Agents = slices.DeleteFunc(block.Agents, func(name string) bool {
-				// A list's Allow must not undo the config's disallow.
-				return name == "*" || disallowed[strings.ToLower(name)] || disallowed[strings.ToLower(robots.Token(name))] || !a.admit(c, name)
-			})
-			if len(block.Agents) > 0 {
-				block.Comment, comment = comment, ""
-			}
-			blocks = append(blocks, block)
+		if list != nil {
+			blocks = append(blocks, a.listBlocks(c, list, disallowed)...)
 		}
 	}
-	text := owner.Append(blocks)
+	for _, block := range blocks[1:] {
+		listed = append(listed, block.Agents...)
+	}
+	text := a.grantToBots(c, a.grantToWildcard(c, owner.Append(blocks), listed))
 	if len(a.Traps) > 0 {
-		text = robots.Parse(text).DisallowEverywhere(a.Traps)
+		text = parse(text).DisallowEverywhere(a.Traps)
 	}
 	c.served = Compile(text)
 	return c
 }
 
-// admit reports whether a list's name may be added, and notes what to log of it.
-func (a *Additions) admit(c *composition, name string) bool {
-	b := a.catalogue().Lookup(name)
-	if b == nil {
-		b = a.catalogue().Lookup(robots.Token(name))
+// listBlocks returns the groups that a list adds, and notes what it leaves out.
+func (a *Additions) listBlocks(c *composition, list *Snapshot, disallowed map[string]bool) []robots.Block {
+	blocks, comment := list.Blocks(), "Added by caddy-robots: include"
+	for i, block := range blocks {
+		blocks[i].Agents = nil
+		for _, name := range block.Agents {
+			b := cmp.Or(a.catalogue().Lookup(name), a.catalogue().Lookup(robots.Token(name)))
+			switch {
+			case name == "*":
+				c.dropped = append(c.dropped, "the * group, since a list may only name bots")
+			case disallowed[strings.ToLower(name)] || disallowed[strings.ToLower(robots.Token(name))]:
+				c.overruled = append(c.overruled, name) // a list's Allow must not undo the config's disallow
+			case a.ownerNames(c.owner, name, b):
+				c.kept = append(c.kept, name)
+			case b != nil && ranks(b) && list.AsWritten().Named(name) == nil:
+				c.dropped = append(c.dropped, name+", whose name crawlers cannot read there")
+			default:
+				blocks[i].Agents = append(blocks[i].Agents, name)
+				if b != nil && (b.Category == bots.Search || b.Category == bots.Preview) {
+					c.sensitive = append(c.sensitive, b.Name)
+				}
+			}
+		}
+		if len(blocks[i].Agents) > 0 {
+			blocks[i].Comment, comment = comment, ""
+		}
 	}
-	if a.ownerNames(c.owner, name, b) {
-		c.kept = append(c.kept, name)
-		return false
-	}
-	if b != nil && (b.Category == bots.Search || b.Category == bots.Preview) {
-		c.sensitive = append(c.sensitive, b.Name)
-	}
-	return true
+	c.dropped = append(c.dropped, list.OtherLines()...)
+	return blocks
 }
+
+// ranks reports whether refusing a bot could cost the site its ranking or its ads.
+func ranks(b *bots.Bot) bool { return b.Category == bots.Search || b.Category == bots.Ads }
 
 // ownerNames reports whether adding a group for name, which is b's if b is not
 // nil, would change the rules of a bot that the owner's file names. A family's

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -26,6 +27,14 @@ func (k *Key) String() string {
 
 // names reports whether the config spells out this very host.
 func (k *Key) names(host string) bool { return slices.Contains(k.Hosts, host) }
+
+// Covers reports whether a host's requests may reach the handler.
+func (k *Key) Covers(host string) bool {
+	return slices.ContainsFunc(k.Hosts, func(pattern string) bool {
+		match, _ := path.Match(pattern, host) // an IPv6 address is no pattern, and is compared below
+		return match || pattern == host
+	})
+}
 
 // Label returns a host as the config names it, which no client can choose.
 func (k *Key) Label(host string) string {

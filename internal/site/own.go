@@ -95,12 +95,12 @@ func (s *Site) rulesOf(f *file, q Query) Rules {
 	}
 	if v.isNews(c) && s.own.Files.mayLog(f) {
 		if len(owner.Text()) > LargeFile {
-			go c.announce(s.own.Log, s.additions.catalogue(), f.key.host)
+			go c.announce(s.own.Log, s.additions, f.key.host)
 		} else {
-			c.announce(s.own.Log, s.additions.catalogue(), f.key.host)
+			c.announce(s.own.Log, s.additions, f.key.host)
 		}
 	}
-	return Rules{Snapshot: c.served}
+	return Rules{Snapshot: c.served, Owner: c.owner}
 }
 
 // withoutFile returns the rules for a host of which there is no copy. If it keeps
@@ -110,7 +110,7 @@ func (s *Site) withoutFile(k kind, q Query) Rules {
 		return Rules{}
 	}
 	if c := s.compose(&s.view, emptyFile, "", q); c != nil {
-		return Rules{Snapshot: c.served, Provisional: true}
+		return Rules{Snapshot: c.served, Owner: c.owner, Provisional: true}
 	}
 	return Rules{}
 }
@@ -136,5 +136,5 @@ func (s *Site) findPrivately(key fileKey, q Query) Rules {
 		q.Patience = Long
 		return s.withoutFile(held.kind, q)
 	}
-	return Rules{Snapshot: s.additions.compose(held.owner, s.additions.current()).served}
+	return Rules{Snapshot: s.additions.compose(held.owner, s.additions.current()).served, Owner: held.owner}
 }

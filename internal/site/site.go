@@ -22,6 +22,8 @@ import (
 
 // A Site is the rules of one handler. It is safe for concurrent use.
 type Site struct {
+	Assets Assets
+
 	additions *Additions
 	past      *Past
 
@@ -94,7 +96,8 @@ type Query struct {
 
 // Rules are the answer to a query.
 type Rules struct {
-	*Snapshot // nil if there are none to be had
+	*Snapshot           // nil if there are none to be had
+	Owner     *Snapshot // the part of them that is the owner's
 	Waited    time.Duration
 	// Provisional reports that the host's own file cannot be had for now, so that
 	// these are the config's lines alone. They are not served.
@@ -111,7 +114,7 @@ func (s *Site) Find(q Query) Rules {
 		rules.Waited = s.additions.await(q)
 	}
 	if c := s.compose(&s.view, s.owner(), "", q); c != nil {
-		rules.Snapshot = c.served
+		rules.Snapshot, rules.Owner = c.served, c.owner
 	}
 	return rules
 }
@@ -132,7 +135,7 @@ func (s *Site) Poll(log *zap.Logger, now time.Time) {
 		s.file.Poll(log)
 	}
 	if c := s.compose(&s.view, s.owner(), "", Query{Now: now, Patience: Long}); s.view.isNews(c) {
-		c.announce(log, s.additions.catalogue(), s.past.Key().Names())
+		c.announce(log, s.additions, s.past.Key().Names())
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"weak"
 
+	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -20,6 +21,14 @@ type Snapshot struct {
 // compiled holds the snapshots that are in use, by the hash of their text.
 var compiled sync.Map // of [sha256.Size]byte to weak.Pointer[Snapshot]
 
+// parse reads a robots.txt with the built-in catalogue's help.
+func parse(text string) *robots.File {
+	return robots.ParseKnowing(text, func(name string) bool {
+		b := bots.Default().Lookup(name)
+		return b != nil && b.Category != bots.Browser && !b.Everyday
+	})
+}
+
 // Compile returns the snapshot of a robots.txt. Sites with the same text share one.
 func Compile(text string) *Snapshot {
 	sum := sha256.Sum256([]byte(text))
@@ -28,7 +37,7 @@ func Compile(text string) *Snapshot {
 			return s
 		}
 	}
-	s := &Snapshot{robots.Parse(text), hex.EncodeToString(sum[:8])}
+	s := &Snapshot{parse(text), hex.EncodeToString(sum[:8])}
 	pointer := weak.Make(s)
 	compiled.Store(sum, pointer)
 	runtime.AddCleanup(s, func(pointer weak.Pointer[Snapshot]) { compiled.CompareAndDelete(sum, pointer) }, pointer)

@@ -39,6 +39,11 @@ func Redact(location string) string {
 	return u.String()
 }
 
+// A StatusError is an answer other than 200.
+type StatusError int
+
+func (e StatusError) Error() string { return fmt.Sprintf("the server answered %d", int(e)) }
+
 // Get returns the body at a URL, following redirects.
 func Get(ctx context.Context, url string, limit int) (string, error) {
 	c, err := fetch(ctx, stored{}, url, limit)
@@ -70,7 +75,7 @@ func fetch(ctx context.Context, old stored, location string, limit int) (stored,
 		old.Fetched = time.Now()
 		return old, nil
 	case resp.StatusCode != http.StatusOK:
-		return stored{}, fmt.Errorf("the server answered %d", resp.StatusCode)
+		return stored{}, StatusError(resp.StatusCode)
 	case resp.ContentLength > int64(limit):
 		return stored{}, TooLarge(resp.ContentLength, limit)
 	}

@@ -1,0 +1,60 @@
+//go:build unix
+
+package apps
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+)
+
+// MediaWiki starts a wiki at a URL, with its scripts under scriptPath. With short
+// URLs its articles are under /wiki/. Its main page links to Article_1 up to
+// Article_5, which have twenty revisions each.
+func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool) App {
+	const source = "/usr/share/mediawiki"
+	testenv.Directory(tb, source)
+	php, dir := testenv.Program(tb, "php"), tempDir(tb)
+	root := filepath.Join(dir, "www")
+	wiki := filepath.Join(root, scriptPath)
+	// Debian links to settings that may not exist.
+	run(tb, exec.Command("sh", "-c", `mkdir -p "$2" && cd "$1" && cp -rL $(ls | grep -vx 'LocalSettings.php\|extensions\|extensions-core\|cache\|images') "$2"`, "sh", source, wiki))
+	run(tb, exec.Command(php, wiki+"/maintenance/install.php", "--dbtype", "sqlite", "--dbpath", dir+"/db", "--server", url,
+		"--scriptpath", scriptPath, "--confpath", wiki, "--pass", Password, "Wiki", User))
+	settings, err := os.ReadFile(wiki + "/LocalSettings.php")
+	require.NoError(tb, err)
+	more := "\n$wgJobRunRate = 0;\n$wgUsePathInfo = false;\n"
+	if shortURLs {
+		more += "$wgArticlePath = '/wiki/$1';\n"
+	}
+	write(tb, wiki+"/LocalSettings.php", string(settings)+more)
+
+	pages, links := "", ""
+	for article := 1; article <= 5; article++ {
+		links += fmt.Sprintf("* [[Article %d]]\n", article)
+		pages += fmt.Sprintf("<page><title>Article %d</title><ns>0</ns>", article)
+		for edit := 1; edit <= 20; edit++ {
+			text := strings.Repeat(fmt.Sprintf("== Part ==\nThe text of article %d, in edit %d. See [[Main Page]] and [[Missing]].\n", article, edit), 20)
+			pages += revision(fmt.Sprintf("2020-01-%02dT00:00:00Z", edit), text)
+		}
+		pages += "</page>"
+	}
+	write(tb, dir+"/dump.xml", `<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/" version="0.11">`+pages+"</mediawiki>")
+	run(tb, exec.Command(php, wiki+"/maintenance/importDump.php", "--no-updates", dir+"/dump.xml"))
+	edit := exec.Command(php, wiki+"/maintenance/edit.php", "Main Page")
+	edit.Stdin = strings.NewReader(links)
+	run(tb, edit)
+	return App{root, startPHP(tb, dir)}
+}
+
+func revision(timestamp, text string) string {
+	return "<revision><timestamp>" + timestamp + "</timestamp><contributor><ip>192.0.2.1</ip></contributor>" +
+		"<model>wikitext</model><format>text/x-wiki</format><text>" + text + "</text></revision>"
+}
