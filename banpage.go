@@ -31,7 +31,7 @@ func isLift(r *http.Request) bool {
 // page that it wanted, unless that is the trap.
 func (h *Handler) liftBan(w http.ResponseWriter, r *http.Request) {
 	site := enforce.Site(r.Host)
-	if ban := h.app.state.bans.Find(cmp.Or(h.policy.Zone, site), h.peer(r, site).Addr, time.Now()); ban != nil {
+	if ban := h.app.state.bans.Find(cmp.Or(h.policy.Zone, site), clientAddr(r), time.Now()); ban != nil {
 		h.app.liftBan(*ban)
 	}
 	path, escaped, _ := strings.Cut(robots.OriginForm(originalTarget(r)), "?"+liftParam+"=")

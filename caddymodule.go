@@ -8,6 +8,7 @@ package caddyrobots
 
 import (
 	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -181,11 +182,15 @@ func (h *Handler) decide(r *http.Request, clicked bool) *enforce.Decision {
 	if h.policy.Ignores(&client) || isInternal(r, userAgent) {
 		return nil
 	}
+	host, target, now := enforce.Site(r.Host), originalTarget(r), time.Now()
+	if !clicked && h.policy.IgnoresAt(&client, r, host, target, func() netip.Addr { return clientAddr(r) }, now) {
+		return nil
+	}
 	request := h.request(r, client)
 	if clicked {
 		request.Method, request.Clicked = http.MethodGet, true
 	}
-	if d := h.policy.Decide(&request, time.Now()); d.Verdict != "" || d.Watches() {
+	if d := h.policy.Decide(&request, now); d.Verdict != "" || d.Watches() {
 		return new(d)
 	}
 	return nil

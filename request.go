@@ -3,6 +3,7 @@ package caddyrobots
 import (
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -62,15 +63,17 @@ const forwardedFor = "X-Forwarded-For"
 
 var forwardingHeaders = []string{forwardedFor, "Forwarded", "X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip"}
 
+// clientAddr returns Caddy's client address, which is invalid on a Unix socket.
+func clientAddr(r *http.Request) netip.Addr {
+	clientIP, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+	addr, _ := netip.ParseAddr(clientIP)
+	return addr.Unmap().WithZone("")
+}
+
 // peer returns Caddy's client address, and how far it can be believed.
 func (h *Handler) peer(r *http.Request, site string) verify.Peer {
-	clientIP, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
-	trusted := isTrusted(r)
-	var p verify.Peer
-	if addr, err := netip.ParseAddr(clientIP); err == nil {
-		p.Addr = addr.Unmap().WithZone("")
-	}
-	if !trusted {
+	p, trusted := verify.Peer{Addr: clientAddr(r)}, isTrusted(r)
+	if !trusted && isForwarded(r) {
 		p.Forwarded = strings.Join(forwardedAddresses(r, forwardingHeaders...), ",")
 	}
 	switch {
@@ -87,6 +90,11 @@ func (h *Handler) peer(r *http.Request, site string) verify.Peer {
 		}
 	}
 	return p
+}
+
+// isForwarded is a quick look for the forwarding headers, which most requests lack.
+func isForwarded(r *http.Request) bool {
+	return slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil })
 }
 
 func hasSeveral(values []string) bool { return len(values) > 1 || strings.Contains(values[0], ",") }

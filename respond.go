@@ -77,7 +77,7 @@ func (h *Handler) rulesToServe(r *http.Request) *site.Snapshot {
 		return nil
 	}
 	host := enforce.Site(r.Host)
-	rules := h.site.Find(site.Query{Host: host, HTTP: r, Client: h.peer(r, host).Addr, Now: time.Now(), Patience: site.Long, Serving: true})
+	rules := h.site.Find(site.Query{Host: host, HTTP: r, Client: clientAddr(r), Now: time.Now(), Patience: site.Long, Serving: true})
 	if rules.Provisional {
 		return nil
 	}

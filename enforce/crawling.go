@@ -17,11 +17,11 @@ import (
 // isProgram reports whether the client is a tool, a previewer or an unknown client
 // that the challenge may hold to the wildcard group.
 func (f *facts) isProgram(target robots.Target) bool {
-	if f.Challenge == nil || f.HTTP == nil || !f.reads() || f.crawler || f.HTTP.Header["Authorization"] != nil {
+	if f.Challenge == nil || f.HTTP == nil || !f.reads() || f.crawler || f.isPerson() && f.Client.Browser || f.HTTP.Header["Authorization"] != nil {
 		return false
 	}
 	if f.isPerson() {
-		unknown := f.Client.Names[0] != "" || !f.Client.Browser && f.HTTP.UserAgent() == ""
+		unknown := f.Client.Names[0] != "" || f.HTTP.UserAgent() == ""
 		return unknown && !f.isPageRequest(target) && f.ownsAddress()
 	}
 	return (f.category == bots.Tool || f.category == bots.Preview) && f.identity() != verify.Verified &&

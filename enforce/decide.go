@@ -67,5 +67,5 @@ func (f *facts) judge(target robots.Target) ruling {
 // mayStopPerson reports whether any step can stop this request of a person. It is
 // all that most requests cost.
 func (f *facts) mayStopPerson(target robots.Target) bool {
-	return f.isCaught(target) || (f.isPageRequest(target) || f.isProgram(target)) && f.wildcardRule(target) != nil
+	return f.isCaught(target) || f.Challenge != nil && f.wildcardRule(target) != nil
 }

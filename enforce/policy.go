@@ -63,9 +63,3 @@ type Policy struct {
 func NewPolicy(source Source, budgets ratelimit.Store) *Policy {
 	return &Policy{Source: source, Budgets: budgets, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour}
 }
-
-// Ignores reports whether Decide would pass every request of this client, so
-// that the caller need not build one.
-func (p *Policy) Ignores(client *bots.Client) bool {
-	return client.IsPerson() && p.Unmasker == nil && p.Challenge == nil && (p.Traps == nil || !client.Browser)
-}

@@ -52,7 +52,7 @@ func cpuTime(b *testing.B, pid int) (total time.Duration) {
 }
 
 // Wikimedia's rules leave the first open, and close the second.
-const openPath, closedPath = "/wiki/Page_", "/w/index.php?oldid="
+const openPath, closedPath = "/wiki/Pages?page_id=", "/w/index.php?oldid="
 
 // loaded returns a side that puts a Caddy process under load from wrk. Its cost
 // is Caddy's CPU time, which varies far less than the rate of requests.
@@ -63,9 +63,9 @@ func loaded(b *testing.B, name, site string, userAgents []string, path string, r
 	// Every side serves the file, so that they all have the same routes.
 	s.write("www/robots.txt", corpus.Read(b, "platforms/wikimedia.txt"))
 	site += "handle /robots.txt {\nroot $DIR/www\nfile_server\n}\n"
-	pid := s.runProcess("", site+page, "GOMAXPROCS=1") // leaves wrk a core
-	cookie := "a=b"
-	s.get(gptbot, "/", "Host: "+s.address) // has the site's own file fetched
+	pid := s.runProcess("", site+page, "GOMAXPROCS=1")  // leaves wrk a core
+	cookie := "other_cookie=" + strings.Repeat("x", 49) // as long as a pass
+	s.get(gptbot, "/", "Host: "+s.address)              // has the site's own file fetched
 	if refused && path == closedPath {
 		s.flood(closedPath, 40, "Host: "+s.address)
 	}

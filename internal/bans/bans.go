@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
@@ -36,6 +37,7 @@ func Network(addr netip.Addr) netip.Prefix {
 // Bans are the bans in force. It is safe for concurrent use.
 type Bans struct {
 	seed maphash.Seed
+	used atomic.Bool
 
 	mu   sync.RWMutex
 	bans *cache.Cache[uint64, *Ban] // by hash, which is smaller than a key
@@ -53,6 +55,9 @@ func (b *Bans) hash(site string, network netip.Prefix) uint64 {
 	}
 	return maphash.Comparable(b.seed, key{site, network.Addr().As16()})
 }
+
+// Any reports whether anyone was ever banned. If not, there is no need to look.
+func (b *Bans) Any() bool { return b.used.Load() }
 
 // Find returns the ban on an address, or nil. The caller must not change it.
 func (b *Bans) Find(site string, addr netip.Addr, now time.Time) *Ban {
@@ -82,6 +87,7 @@ func (b *Bans) Apply(ban Ban, now time.Time) (changed bool) {
 	if !now.Before(ban.Until) || wasBanned && !ban.Until.After(old.Until) {
 		return false
 	}
+	b.used.Store(true)
 	b.bans.Set(hash, &ban, len(ban.Site)+len(ban.Rule))
 	return !wasBanned
 }

@@ -64,6 +64,7 @@ type Keyring struct {
 	keys   atomic.Pointer[[]*key] // the one that signs first
 	loaded atomic.Bool
 	misses chan struct{}
+	opened [1024]atomic.Uint64 // hashes of passes whose signatures were good
 }
 
 // NewKeyring returns a ring with a random key, which serves until Sync finds a better.

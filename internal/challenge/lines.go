@@ -3,6 +3,7 @@ package challenge
 import (
 	"cmp"
 	"hash/maphash"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -53,6 +54,12 @@ func (g *Guard) Asks(v *Visit, now time.Time) bool {
 	defer s.mu.Unlock()
 	l, _ := s.lines.Peek(g.lineKey(v))
 	return g.After == 0 || l != nil && l.exceeds(g.After, now.Sub(s.epoch))
+}
+
+// WavesThrough reports whether a request has a pass while no line at all is crawled,
+// so that there is nothing to count. It takes no lock.
+func (g *Guard) WavesThrough(header http.Header, site string, now time.Time) bool {
+	return g.After > 0 && g.State.crawls.Load() == 0 && g.Pass(header, site, now) != PassID{}
 }
 
 // Count notes a visit, and reports whether it must be asked to click.
@@ -129,6 +136,7 @@ func (s *State) setCrawled(l *line, crawled bool) {
 		delete(s.crawled, l)
 		l.total.crawled--
 	}
+	s.crawls.Store(int32(len(s.crawled)))
 	s.notify(Notice{kind, l.host, l.total.status()})
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/binary"
+	"hash/maphash"
 	"net/http"
 	"strings"
 	"time"
@@ -73,8 +74,19 @@ func (g *Guard) open(value, site string, now time.Time) PassID {
 	if g.Keys.isLoading() {
 		return id // a person does not wait for the key, and is not asked again for lack of it
 	}
+	// A signature costs as much as the rest of the decision, so good ones are remembered.
+	type signed struct {
+		pass [passSize]byte
+		site string
+	}
+	hash := maphash.Comparable(g.State.seed, signed{pass, site}) | 1
+	known := &g.Keys.opened[hash>>1%uint64(len(g.Keys.opened))]
+	if known.Load() == hash {
+		return id
+	}
 	for _, k := range g.Keys.all() {
 		if mac := k.sign(site, pass); hmac.Equal(mac[:], pass[passSize-macSize:]) {
+			known.Store(hash)
 			return id
 		}
 	}

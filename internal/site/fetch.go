@@ -132,6 +132,7 @@ func (s *Site) fetch(f *file, t *turn, first *visitor) {
 	}
 	t.files.resize(f)
 	s.rulesOf(f, Query{Now: time.Now(), Patience: Long}) // composes for those who wait
+	s.recent.Store(nil)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()

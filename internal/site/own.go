@@ -39,6 +39,9 @@ func (s *Site) findOwn(q Query) Rules {
 	}
 	rules := s.rulesOf(f, q)
 	rules.Waited = waited
+	if r := s.recent.Load(); r == nil || q.Now.Sub(r.at) >= recentFor || r.host == q.Host && r.rules != rules.Snapshot {
+		s.recent.Store(&recent{f.key.host, f.key.tls, rules.Snapshot, q.Now})
+	}
 	return rules
 }
 

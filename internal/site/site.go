@@ -34,8 +34,9 @@ type Site struct {
 
 	// view is the composition of the text or the file. For hosts' own files, which
 	// each have a view, it is that of the added lines alone.
-	view  view
-	traps atomic.Pointer[map[string]time.Time] // when each was laid
+	view   view
+	traps  atomic.Pointer[map[string]time.Time] // when each was laid
+	recent atomic.Pointer[recent]
 }
 
 // NewText returns a site whose robots.txt is text.
@@ -117,6 +118,29 @@ func (s *Site) Find(q Query) Rules {
 		rules.Snapshot, rules.Owner = c.served, c.owner
 	}
 	return rules
+}
+
+// A recent is the last answer that Find gave for a host's own file.
+type recent struct {
+	host  string
+	tls   bool
+	rules *Snapshot
+	at    time.Time
+}
+
+// recentFor is how long Settled repeats an answer. In that time people's requests set
+// off no fetch, and may meet the rules from before an edit.
+const recentFor = 20 * time.Millisecond
+
+// Settled returns a host's rules if that takes no lock, and otherwise nil.
+func (s *Site) Settled(host string, tls bool, now time.Time) *Snapshot {
+	if s.own == nil {
+		return s.Find(Query{Now: now}).Snapshot
+	}
+	if r := s.recent.Load(); r != nil && r.host == host && r.tls == tls && now.Sub(r.at) < recentFor {
+		return r.rules
+	}
+	return nil
 }
 
 func (s *Site) owner() *Snapshot {
