@@ -1,7 +1,6 @@
 package caddyrobots
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,8 +15,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
-	"github.com/caddyrobots/caddy-robots/internal/site"
-	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 // maxListed bounds the sites and the bans in a reply.
@@ -37,14 +34,16 @@ func (adminAPI) CaddyModule() caddy.ModuleInfo {
 // Routes implements [caddy.AdminRouter].
 func (adminAPI) Routes() []caddy.AdminRoute {
 	return []caddy.AdminRoute{
-		adminRoute("/robots/status", (*App).serveStatus, http.MethodGet),
-		adminRoute("/robots/check", (*App).serveCheck, http.MethodPost),
-		adminRoute("/robots/bans", (*App).serveBans, http.MethodGet, http.MethodDelete),
+		adminRoute("/robots/status", asJSON((*App).serveStatus), http.MethodGet),
+		adminRoute("/robots/report", (*App).serveReport, http.MethodGet),
+		adminRoute("/robots/check", asJSON((*App).serveCheck), http.MethodPost),
+		adminRoute("/robots/bans", asJSON((*App).serveBans), http.MethodGet, http.MethodDelete),
 	}
 }
 
-// adminRoute serves a function's result as JSON. Its error is the caller's fault.
-func adminRoute[T any](pattern string, serve func(*App, *http.Request) (T, error), methods ...string) caddy.AdminRoute {
+type adminFunc func(*App, http.ResponseWriter, *http.Request) error
+
+func adminRoute(pattern string, serve adminFunc, methods ...string) caddy.AdminRoute {
 	return caddy.AdminRoute{Pattern: pattern, Handler: caddy.AdminHandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
 		if !slices.Contains(methods, r.Method) {
 			w.Header().Set("Allow", strings.Join(methods, ", "))
@@ -54,46 +53,20 @@ func adminRoute[T any](pattern string, serve func(*App, *http.Request) (T, error
 		if app == nil {
 			return caddy.APIError{HTTPStatus: http.StatusNotFound, Err: errors.New("the running config has no robots directive")}
 		}
+		return serve(app, w, r)
+	})}
+}
+
+// asJSON serves a function's result. Its error is the caller's fault.
+func asJSON[T any](serve func(*App, *http.Request) (T, error)) adminFunc {
+	return func(app *App, w http.ResponseWriter, r *http.Request) error {
 		reply, err := serve(app, r)
 		if err != nil {
 			return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: err}
 		}
 		w.Header().Set("Content-Type", "application/json")
 		return json.NewEncoder(w).Encode(reply)
-	})}
-}
-
-func (a *App) serveStatus(*http.Request) (api.Status, error) {
-	status := a.status()
-	status.Sites = status.Sites[:min(len(status.Sites), maxListed)]
-	return status, nil
-}
-
-func (a *App) status() api.Status {
-	s := api.Status{
-		Since: a.state.since, Bots: api.CountBots(&a.state.tally), Lines: a.state.challenges.Status(),
-		Sites: []site.Status{}, Lists: append([]source.Health{}, a.verifier.Health()...),
 	}
-	for _, h := range a.handlers {
-		s.Lists = append(s.Lists, h.site.Additions().Health()...)
-		if !h.site.IsOwn() {
-			s.Sites = append(s.Sites, h.site.Status())
-		}
-	}
-	if slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.site.IsOwn() }) {
-		own := a.state.files.Status()
-		slices.SortFunc(own, func(a, b site.Status) int { return cmp.Compare(a.Site, b.Site) })
-		s.Sites = append(s.Sites, own...)
-	}
-	slices.SortFunc(s.Lists, func(a, b source.Health) int { return cmp.Compare(a.Source, b.Source) })
-	s.Lists = slices.CompactFunc(s.Lists, func(a, b source.Health) bool { return a.Source == b.Source })
-	if a.redis != nil {
-		s.Redis = new(a.redis.Health())
-	}
-	if a.usesBans() {
-		s.Bans = a.state.bans.Count(time.Now())
-	}
-	return s
 }
 
 // usesBans reports whether the config has a use for bans.

@@ -15,12 +15,15 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
-	_ "github.com/caddyrobots/caddy-robots/internal/cli" // the "caddy robots" commands
+	"github.com/caddyrobots/caddy-robots/internal/cli"
 	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 )
 
-func init() { caddy.RegisterModule(Handler{}) }
+func init() {
+	caddy.RegisterModule(Handler{})
+	cli.Register(loadForReplay)
+}
 
 // Handler serves a site's robots.txt and enforces it on known bots. With neither
 // File nor Text, it enforces whatever the site itself answers at /robots.txt.

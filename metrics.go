@@ -19,6 +19,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 var (
 	requestsDesc  = describe("requests_total", "Requests from bots, by what was decided.", "bot", "category", "verdict", "enforced")
 	claimsDesc    = describe("claims_total", "Requests from bots, by what was known of their identity.", "bot", "identity")
+	decisionsDesc = describe("decisions_total", "Requests from bots and challenged browsers, by identity and reason.", "bot", "category", "identity", "verdict", "reason", "enforced")
 	workCapDesc   = describe("work_cap_total", "Requests that passed because matching was abandoned.")
 	sourceUpDesc  = describe("source_up", "Whether a file or list could be read at the last try.", "source")
 	updatedDesc   = describe("source_updated_timestamp_seconds", "When a file last changed, or a list was last fetched.", "source")
@@ -39,7 +40,7 @@ type collector struct{ app *App }
 func (collector) Describe(ch chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		requestsDesc, claimsDesc, workCapDesc, sourceUpDesc, updatedDesc, siteFilesDesc, storeUpDesc, failuresDesc, bansDesc,
-		shownDesc, clicksDesc, crawledDesc,
+		shownDesc, clicksDesc, crawledDesc, decisionsDesc,
 	} {
 		ch <- desc
 	}
@@ -54,12 +55,18 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
 	requests, claims, workCap := make(map[[4]string]uint64), make(map[[2]string]uint64), uint64(0)
-	for o, n := range c.app.state.tally.Counts() {
-		requests[[4]string{o.Bot, string(o.Category), string(o.Verdict), strconv.FormatBool(o.Enforced)}] += n
-		claims[[2]string{o.Bot, string(o.Identity)}] += n
-		if o.Reason == enforce.WorkCap {
-			workCap += n
+	decisions := make(map[[6]string]uint64)
+	for _, s := range c.app.state.ledger.All() {
+		enforced := strconv.FormatBool(s.Enforced)
+		requests[[4]string{s.Bot, s.Category, s.Verdict, enforced}] += s.Total
+		claims[[2]string{s.Bot, s.Identity}] += s.Total
+		decisions[[6]string{s.Bot, s.Category, s.Identity, s.Verdict, s.Reason, enforced}] += s.Total
+		if s.Reason == string(enforce.WorkCap) {
+			workCap += s.Total
 		}
+	}
+	for labels, n := range decisions {
+		counter(decisionsDesc, n, labels[:]...)
 	}
 	for labels, n := range requests {
 		counter(requestsDesc, n, labels[:]...)

@@ -206,7 +206,7 @@ func (h *Handler) newSite(past *site.Past) (s *site.Site, err error) {
 
 func (h *Handler) newPolicy() *enforce.Policy {
 	p := enforce.NewPolicy(nil, h.app.budgets)
-	p.Rules, p.Advisor, p.Verifier, p.Tally = h.site, h.app.advisor, h.app.verifier, &h.app.state.tally
+	p.Rules, p.Advisor, p.Verifier, p.Ledger = h.site, h.app.advisor, h.app.verifier, &h.app.state.ledger
 	p.Unmasker = p.Verifier.Unmasker(h.selectAll(h.Unmask))
 	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
 	if p.Signals = h.Signals; h.Zone != "" {

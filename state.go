@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap"
 
-	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -33,7 +34,7 @@ type (
 type state struct {
 	ctx    context.Context // of fetches and lookups, which a reload must not end
 	cancel context.CancelFunc
-	since  time.Time
+	since  atomic.Pointer[time.Time] // the counts began
 
 	budgets    *ratelimit.Memory
 	bans       *bans.Bans
@@ -43,17 +44,19 @@ type state struct {
 	challenges *challenge.State
 	keys       *challenge.Keyring // unless the config has a secret
 	verified   *verify.Cache
-	tally      enforce.Tally
+	ledger     stats.Ledger
 }
 
 func newState() (caddy.Destructor, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &state{
-		ctx: ctx, cancel: cancel, since: time.Now(),
+	s := &state{
+		ctx: ctx, cancel: cancel,
 		budgets: ratelimit.NewMemory(), bans: bans.New(),
 		files: site.NewFiles(ctx), history: site.NewHistory(), verified: verify.NewCache(),
 		challenges: challenge.NewState(), keys: challenge.NewKeyring(),
-	}, nil
+	}
+	s.since.Store(new(time.Now()))
+	return s, nil
 }
 
 // Destruct implements [caddy.Destructor].

@@ -3,6 +3,7 @@ package enforce
 import (
 	"net/url"
 
+	"github.com/caddyrobots/caddy-robots/internal/asset"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -35,7 +36,7 @@ func (f *facts) isPageRequest(target robots.Target) bool {
 	case challenge.Page:
 		return true
 	case challenge.PageOrPart:
-		return !isAsset(target.Path()) && !f.hasOwnReferer()
+		return !asset.IsPath(target.Path()) && !f.hasOwnReferer()
 	}
 	return false
 }

@@ -3,6 +3,7 @@ package enforce
 import (
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
 )
 
 // commit does what a ruling calls for. Spending and counting are atomic, so only
@@ -26,9 +27,23 @@ func (f *facts) commit(r *ruling) {
 	if f.inTrap {
 		f.Advisor.route(f.Peer)
 	}
-	if f.Tally != nil && r.verdict != "" {
-		if d := f.decision(r); d.Verdict != "" {
-			f.Tally.Add(&d)
-		}
+	if f.Ledger != nil && r.verdict != "" && (r.verdict != Allow || !f.isPerson()) {
+		f.Ledger.Add(f.kind(r), f.now)
 	}
+}
+
+// kind returns what a ruling is counted as.
+func (f *facts) kind(r *ruling) stats.Kind {
+	d := f.decision(r)
+	kind := stats.Kind{
+		Site: f.Rules.Past().Key().Label(f.Site), Bot: stats.Other, Category: string(d.Category), Identity: string(d.Identity),
+		Verdict: string(d.Verdict), Reason: string(d.Reason), Enforced: d.Enforced,
+	}
+	if d.Listed {
+		kind.Bot = d.Bot
+	}
+	if d.Verdict != Allow {
+		kind.RuleKey, kind.RuleValue, kind.Line = d.Cause.Key, d.Cause.Value, d.Cause.Line
+	}
+	return kind
 }

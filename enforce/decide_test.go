@@ -17,6 +17,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -297,12 +298,12 @@ func TestLateRequestDoesNotRewindTheBudget(t *testing.T) {
 
 func TestDryRunLeavesNoTrace(t *testing.T) {
 	s := newFixture(t, "User-agent: *\nCrawl-delay: 10", "/trap/")
-	s.Tally = new(Tally)
+	s.Ledger = new(stats.Ledger)
 	for _, r := range []*Request{request("GPTBot", foe, "/"), request(browser, foe, "/trap/")} {
 		r.DryRun = true
 		require.NotZero(t, s.Decide(r, s.now))
 	}
-	assert.Empty(t, s.Tally.Counts())
+	assert.Empty(t, s.Ledger.All())
 	assert.Equal(t, "200 200", s.statuses("GPTBot", foe, "/")+" "+s.statuses(browser, foe, "/"))
-	assert.Len(t, s.Tally.Counts(), 1)
+	assert.Len(t, s.Ledger.All(), 1)
 }

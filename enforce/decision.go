@@ -22,6 +22,9 @@ type Request struct {
 	// HTTP is the live request, for exemptions, traps and the site's own file.
 	// It is nil when a log is replayed.
 	HTTP *http.Request
+	// Identity is what is already known of Client.Bot, as when a log is replayed. If it
+	// is empty, the claim is checked.
+	Identity verify.Identity
 	// Secure reports that the client used HTTPS, perhaps to a trusted proxy.
 	Secure bool
 	// Clicked reports that the client has just pressed the challenge's button.

@@ -17,7 +17,7 @@ func (f *facts) isPerson() bool { return f.name == "" }
 // a catalogue bot that is not a tool, a name that the file knows, a
 // self-declaration, or else a tool.
 func (f *facts) identify(target robots.Target) {
-	f.bot = f.Client.Bot
+	f.bot, f.verified = f.Client.Bot, f.Identity
 	name := f.Client.Declared
 	if unmasked := f.Unmasker.Find(f.Peer, f.bot, f.now); unmasked != nil {
 		f.bot, f.verified = unmasked, verify.Verified

@@ -1,11 +1,8 @@
 package enforce
 
 import (
-	"bytes"
-	"slices"
-	"strings"
-
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/asset"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -70,34 +67,5 @@ func (f *facts) asksForAsset() bool {
 	case "style", "script", "font", "image":
 		return true
 	}
-	return isAssetType(f.HTTP.Header.Get("Accept")) || !challenge.AsksForHTML(f.HTTP.Header) && f.hasOwnReferer()
-}
-
-func isAssetType(mediaType string) bool {
-	return slices.ContainsFunc([]string{"text/css", "text/javascript", "application/javascript", "application/x-javascript", "image/", "font/"},
-		func(prefix string) bool { return strings.HasPrefix(mediaType, prefix) })
-}
-
-// isAsset reports whether path is that of a style, script, font or image, which
-// a search engine fetches in a burst to render a page.
-func isAsset(path []byte) bool {
-	// MediaWiki and WordPress make their styles and scripts with these.
-	switch string(path[bytes.LastIndexByte(path, '/')+1:]) {
-	case "load.php", "load-styles.php", "load-scripts.php":
-		return true
-	}
-	var buf [5]byte
-	extension := path[bytes.LastIndexByte(path, '.')+1:]
-	if len(extension) > len(buf) {
-		return false
-	}
-	for i, c := range extension {
-		buf[i] = c | 0x20
-	}
-	switch string(buf[:len(extension)]) {
-	case "css", "js", "mjs", "woff", "woff2", "ttf", "otf", "eot",
-		"png", "apng", "jpg", "jpeg", "gif", "webp", "avif", "jxl", "svg", "ico", "bmp":
-		return true
-	}
-	return false
+	return asset.IsType(f.HTTP.Header.Get("Accept")) || !challenge.AsksForHTML(f.HTTP.Header) && f.hasOwnReferer()
 }

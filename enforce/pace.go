@@ -3,6 +3,7 @@ package enforce
 import (
 	"strings"
 
+	"github.com/caddyrobots/caddy-robots/internal/asset"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -36,7 +37,7 @@ func (f *facts) paced(r ruling, target robots.Target) ruling {
 		return r
 	}
 	if f.hasLeeway() {
-		if f.bot.IgnoresDelay || isAsset(target.Path()) || f.asksForAsset() {
+		if f.bot.IgnoresDelay || asset.IsPath(target.Path()) || f.asksForAsset() {
 			return r
 		}
 		if f.Rules != nil {

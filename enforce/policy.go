@@ -12,6 +12,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -35,7 +36,7 @@ type Policy struct {
 	Challenge *challenge.Guard // may be nil
 	History   *SiteHistory     // may be nil
 	Advisor   *Advisor         // may be nil
-	Tally     *Tally           // may be nil
+	Ledger    *stats.Ledger    // may be nil; needs Rules
 
 	// Exempt reports whether the owner exempts a request. It may be nil.
 	Exempt           func(*http.Request) bool

@@ -18,6 +18,8 @@ type Outcome struct {
 
 // A Tally counts decisions. The zero value is empty, and it is safe for
 // concurrent use.
+//
+// Deprecated: The module no longer uses it.
 type Tally struct{ counter stats.Counter[Outcome] }
 
 // Add counts a decision.

@@ -159,12 +159,11 @@ func (f *facts) banAddress(cause Cause) {
 		Site: strings.Clone(f.scope()), Network: Network(f.Peer.Addr), Until: f.now.Add(f.Traps.banFor),
 		Rule: cause.String(), Line: cause.Line,
 	}
-	name := ""
 	if f.bot != nil {
-		name = f.bot.Name
+		ban.Bot = f.bot.Name
 	}
 	if changed := f.Traps.bans.Apply(ban, f.now); changed {
-		f.Traps.onBan(ban, name)
+		f.Traps.onBan(ban, ban.Bot)
 	}
 }
 

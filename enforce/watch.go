@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caddyrobots/caddy-robots/internal/asset"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 )
 
@@ -21,7 +22,7 @@ func (d *Decision) Watches() bool { return d.watch != watch{} }
 func (p *Policy) Served(d *Decision, target, contentType string, now time.Time) {
 	contentType = strings.ToLower(contentType)
 	if d.watch.asset != 0 {
-		p.Rules.Assets.Note(d.watch.asset, isAssetType(contentType))
+		p.Rules.Assets.Note(d.watch.asset, asset.IsType(contentType))
 	} else if strings.HasPrefix(contentType, "text/html") {
 		p.Challenge.Served(d.watch.program, target, now)
 	}

@@ -45,15 +45,15 @@ type visit struct {
 	parts    []string       // the styles, scripts and images of the pages that it got
 }
 
-// crawlAll follows every link from the home page, and from some other targets.
-func (s *server) crawlAll(userAgent string, headers []string, queue ...string) visit {
+// crawlAll follows every link from the home page, and from some other targets, up
+// to a limit.
+func (s *server) crawlAll(userAgent string, headers []string, limit int, queue ...string) visit {
 	v := visit{statuses: make(map[string]int)}
-	for queue = append(queue, "/"); len(queue) > 0; queue = queue[1:] {
+	for queue = append(queue, "/"); len(queue) > 0 && len(v.statuses) < limit; queue = queue[1:] {
 		target := queue[0]
 		if v.statuses[target] != 0 {
 			continue
 		}
-		require.Less(s.t, len(v.statuses), 1500, "the crawl has no end: %s", queue[:min(len(queue), 20)])
 		resp := s.get(userAgent, target, append(headers, s.host())...)
 		v.statuses[target] = resp.status
 		base, _ := url.Parse(s.url() + target)
@@ -78,7 +78,8 @@ func (s *server) requireProtected(costly string, spellings, content []string) {
 		s.t.Logf("%4d ms for %s", time.Since(start).Milliseconds(), target)
 	}
 	for userAgent, address := range map[string]string{"AhrefsBot/7.0": unlisted, googlebot: listed} {
-		v := s.crawlAll(userAgent, []string{from(address)}, spellings...)
+		v := s.crawlAll(userAgent, []string{from(address)}, 1500, spellings...)
+		require.Less(s.t, len(v.statuses), 1500, "the crawl has no end")
 		refused := 0
 		for target, status := range v.statuses {
 			if status == http.StatusForbidden {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/caddyrobots/caddy-robots/internal/testenv/apps"
@@ -69,5 +70,39 @@ func BenchmarkWikiFlood(b *testing.B) {
 		quiet := medianWait()
 		s.whileFlooding(func() { b.ReportMetric(medianWait()/quiet, name+":flooded/quiet") })
 		b.ReportMetric(quiet, name+":quiet-ms")
+	}
+}
+
+func TestSuggestionsForARealWiki(t *testing.T) {
+	for _, articles := range []string{"/wiki/", "/w/index.php?title="} {
+		t.Run(articles, func(t *testing.T) {
+			s := newServer(t)
+			wiki := apps.MediaWiki(t, s.url(), "/w", articles == "/wiki/")
+			site := func(directive string) string {
+				return regexp.MustCompile(`(?s)robots \{.*?\}`).ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), accessLog+directive)
+			}
+			s.load(unverified, site(""))
+			crawled := s.crawlAll(chrome, []string{wantsPage}, 600).statuses
+			eventually(t, func() bool { return len(s.logged("access.log", "")) == len(crawled) })
+			s.write("empty.txt", "")
+			report := s.audit("--robots", "empty.txt")
+			log := s.logged("access.log", "")
+			t.Log(report.Paste())
+
+			s.load(unverified, site("robots {\n"+report.Paste()+"}"))
+			closed := 0.0
+			for _, line := range log {
+				entry := decode[struct {
+					Duration float64
+					Request  struct{ URI string }
+				}](t, line)
+				if s.check(fmt.Sprintf(`{"agent":"GPTBot","url":%q}`, s.url()+entry.Request.URI)).Status == 403 {
+					closed += entry.Duration
+					assert.NotRegexp(t, `load\.php|^`+regexp.QuoteMeta(articles)+`(Article_\d|Main_Page)$`, entry.Request.URI)
+				}
+			}
+			t.Logf("they close %.0f%% of the time", 100*closed/report.Seconds)
+			assert.Greater(t, closed/report.Seconds, 0.8)
+		})
 	}
 }

@@ -79,6 +79,7 @@ type server struct {
 	t                   testing.TB
 	dir, address, admin string
 	client              *http.Client
+	site                string // that was last loaded
 }
 
 func newServer(t testing.TB) *server {
@@ -153,6 +154,7 @@ func (s *server) tryLoad(global, site string) error {
 
 func (s *server) load(global, site string) {
 	s.t.Helper()
+	s.site = site
 	require.NoError(s.t, s.tryLoad(global, site))
 }
 

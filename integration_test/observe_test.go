@@ -4,16 +4,13 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/audit"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
@@ -110,25 +107,8 @@ func TestAuditAgreesWithTheHandler(t *testing.T) {
 			}
 			eventually(t, func() bool { return len(s.logged("access.log", "")) == sent+2 }) // and a fetch for each host
 
-			want := make(map[string]uint64)
-			for _, m := range requestsMetric.FindAllStringSubmatch(s.metrics(), -1) {
-				n, _ := strconv.ParseUint(m[3], 10, 64)
-				want[m[1]+" "+m[2]] += n
-			}
 			s.write("robots.txt", rules)
-			out, err := exec.Command("caddy", "robots", "audit", "--json", "--robots", filepath.Join(s.dir, "robots.txt"), filepath.Join(s.dir, "access.log")).Output()
-			require.NoError(t, err)
-			got := make(map[string]uint64)
-			for _, bot := range decode[audit.Report](t, string(out)).Bots {
-				if !bot.Listed {
-					bot.Name = "other"
-				}
-				for verdict, n := range map[string]uint64{"allow": bot.Requests - bot.Refused(), "block": bot.Disallowed, "throttle": bot.TooFast} {
-					if n > 0 {
-						got[bot.Name+" "+verdict] += n
-					}
-				}
-			}
+			want, got := s.metricCounts(), countsOf(s.audit("--robots", "robots.txt"))
 			assert.Len(t, want, 15)
 			assert.Equal(t, want, got)
 		})

@@ -13,6 +13,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -70,17 +71,17 @@ func (b BotCounts) Compare(other BotCounts) int {
 		cmp.Compare(b.Name, other.Name), cmp.Compare(b.Category, other.Category))
 }
 
-// CountBots sums a tally by bot.
-func CountBots(tally *enforce.Tally) []BotCounts {
+// CountBots sums the counts by bot.
+func CountBots(counts []stats.Series) []BotCounts {
 	index := make(map[[2]string]int)
 	all := []BotCounts{}
-	for o, n := range tally.Counts() {
-		key := [2]string{o.Bot, string(o.Category)}
+	for _, s := range counts {
+		key := [2]string{s.Bot, s.Category}
 		if _, ok := index[key]; !ok {
 			index[key] = len(all)
-			all = append(all, BotCounts{Name: o.Bot, Category: o.Category})
+			all = append(all, BotCounts{Name: s.Bot, Category: bots.Category(s.Category)})
 		}
-		all[index[key]].Add(o.Verdict, o.Reason, o.Identity, n)
+		all[index[key]].Add(enforce.Verdict(s.Verdict), enforce.Reason(s.Reason), verify.Identity(s.Identity), s.Total)
 	}
 	slices.SortFunc(all, BotCounts.Compare)
 	return all

@@ -1,19 +1,21 @@
-// Package audit replays access logs through the real decision function, on the
-// logs' own clock, to show who obeyed a robots.txt and who did not. It streams,
-// in bounded memory.
+// Package audit shows from access logs what bots and hidden crawls did, and what that
+// cost. It reports the decisions that the logs record, or replays the requests through
+// the real decision function, on the logs' own clock. It streams, in bounded memory.
 package audit
 
 import (
+	"cmp"
 	"container/heap"
 	"errors"
-	"net/netip"
+	"net/http"
 	"slices"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // A Filter narrows an audit. The zero value keeps every request.
@@ -22,24 +24,44 @@ type Filter struct {
 	Since, Until time.Time // Until itself is left out
 }
 
-// Run audits the logs, which may be in any order, with every option of the
-// handler at its default.
-func Run(rules *enforce.Snapshot, logs []Log, filter Filter) (*Report, error) {
-	a := &auditor{filter: filter, policy: enforce.NewPolicy(rules, ratelimit.NewMemory()), report: newReport()}
+// Options say what an audit judges by. With neither Rules nor Config, it reports the
+// decisions that the logs record.
+type Options struct {
+	Rules  *enforce.Snapshot // are replayed with every option at its default
+	Config Config
+	Filter Filter
+	Format *Format // nil tells the format from each line
+}
+
+// A Config is a server's config, which requests can be replayed through.
+type Config interface {
+	// Route returns the policy that a request would meet, or nil, and the request as
+	// that would get it. The policy's Source is a snapshot.
+	Route(r *http.Request) (*enforce.Policy, *http.Request)
+	// Warnings says what the replay so far has had to do without.
+	Warnings() []string
+}
+
+// Run audits the logs, which may be in any order. One that cannot be read is warned
+// of, unless none can.
+func Run(logs []Log, options Options) (*Report, error) {
+	a := newAuditor(options)
 	var open []*reader
+	var failures []error
 	for _, log := range logs {
-		r, err := newReader(log)
-		if err != nil {
-			return nil, err
+		r, err := newReader(log, options.Format)
+		more := false
+		if err == nil {
+			more, err = r.advance(a.report)
 		}
-		if more, err := r.advance(a.report); err != nil {
-			return nil, err
+		if err != nil {
+			failures = append(failures, err)
 		} else if more {
 			open = append(open, r)
 		}
 	}
 	if len(open) == 0 {
-		return nil, errors.New("the logs are empty; " + formats)
+		return nil, cmp.Or(errors.Join(failures...), errors.New("the logs are empty; "+formats))
 	}
 	// Merge by time: logs of several servers overlap, and share bots' budgets.
 	byTime := func(r *reader, t time.Time) int { return r.next.logged.Compare(t) }
@@ -49,7 +71,7 @@ func Run(rules *enforce.Snapshot, logs []Log, filter Filter) (*Report, error) {
 		a.add(&r.next)
 		more, err := r.advance(a.report)
 		if err != nil {
-			return nil, err
+			failures = append(failures, err)
 		}
 		if !more {
 			open = open[1:]
@@ -62,11 +84,13 @@ func Run(rules *enforce.Snapshot, logs []Log, filter Filter) (*Report, error) {
 	for len(a.waiting) > 0 {
 		a.decideNext()
 	}
-	a.report.finish(filter)
-	return a.report, nil
+	for _, err := range failures {
+		a.report.Warnings = append(a.report.Warnings, "A log could not be read, and the figures lack it: "+err.Error())
+	}
+	return a.finish()
 }
 
-// A line is logged when its request ends, so bots' requests wait in a heap to be
+// A line is logged when its request ends, so requests to be replayed wait in a heap to be
 // put in the order in which they began. The heap has these bounds.
 const (
 	maxWaiting      = 1 << 14
@@ -79,39 +103,64 @@ const (
 // with fresh budgets. Each pass is in order, and a part of the true sequence, so
 // disorder can hide a bot's haste but can never invent it.
 type auditor struct {
-	filter Filter
-	policy *enforce.Policy
-	report *Report
+	Options
+	policy  *enforce.Policy // for Rules
+	budgets ratelimit.Store
+	guard   *challenge.Guard // shows what the challenge would do where it is off
+	report  *Report
 
 	waiting      requests
 	waitingBytes int
 	pass         int
 	clock        time.Time // of the last decision
+
+	recorded  bool // a line had a decision
+	estimated bool // the challenge was replayed on a line without headers
+}
+
+func newAuditor(options Options) *auditor {
+	a := &auditor{Options: options, budgets: ratelimit.NewMemory(), report: newReport()}
+	a.report.Replayed = options.Rules != nil || options.Config != nil
+	a.policy = enforce.NewPolicy(options.Rules, nil)
+	a.guard = &challenge.Guard{After: challenge.DefaultAfter, Keys: challenge.FixedKeyring(""), State: challenge.NewState(), Past: site.NewHistory().For("")}
+	return a
 }
 
 type request struct {
 	entry
 	client      bots.Client
 	pass, order int
+	closed      bool // a Disallow line covers it
+	hidden      bool // the challenge is off, and would have stopped it
 }
 
 func (a *auditor) add(e *entry) {
 	e.host = enforce.Site(e.host)
-	if f := a.filter; e.logged.Before(f.Since) || !f.Until.IsZero() && !e.logged.Before(f.Until) || f.Host != "" && e.host != "" && e.host != f.Host {
+	if f := a.Filter; e.logged.Before(f.Since) || !f.Until.IsZero() && !e.logged.Before(f.Until) || f.Host != "" && e.host != "" && e.host != f.Host {
 		return
 	}
 	a.report.count(e)
-	client := bots.Default().Identify(e.userAgent)
-	if client.IsPerson() || e.target == "" {
-		a.report.timeline.add(e.start, "")
-		return
+	a.recorded = a.recorded || e.recorded != nil
+	r := request{entry: *e, client: bots.Default().Identify(e.userAgent), pass: a.pass, order: int(a.report.Requests)}
+	switch {
+	case !a.report.Replayed:
+		a.report.record(&r, cmp.Or(e.recorded, &passed))
+	case e.target == "" || a.Config == nil && r.client.IsPerson() && closedBy(a.policy, e) == nil:
+		a.report.record(&r, &passed)
+	default:
+		a.queue(new(r))
 	}
-	r := &request{*e, client, a.pass, int(a.report.Requests)}
-	if e.start.Before(a.clock) {
+}
+
+// passed is the decision on a person who is left alone.
+var passed enforce.Decision
+
+func (a *auditor) queue(r *request) {
+	if r.start.Before(a.clock) {
 		r.pass++
 	}
 	heap.Push(&a.waiting, r)
-	a.waitingBytes += e.size
+	a.waitingBytes += r.size
 	for len(a.waiting) > maxWaiting || a.waitingBytes > maxWaitingBytes {
 		a.decideNext()
 	}
@@ -121,15 +170,36 @@ func (a *auditor) decideNext() {
 	r := heap.Pop(&a.waiting).(*request)
 	a.waitingBytes -= r.size
 	if r.pass != a.pass {
-		a.pass, a.policy.Budgets = r.pass, ratelimit.NewMemory()
+		a.pass, a.budgets = r.pass, ratelimit.NewMemory()
 	}
 	a.clock = r.start
-	addr, _ := netip.ParseAddr(r.address) // a host name is no address
-	d := a.policy.Decide(&enforce.Request{
-		Client: r.client, Site: r.host, Method: r.method, Target: r.target,
-		Peer: verify.Peer{Addr: addr.Unmap()}, Slack: r.slack,
-	}, r.start)
-	a.report.record(r, &d)
+	a.replay(r)
+}
+
+func (a *auditor) finish() (*Report, error) {
+	r := a.report
+	if !r.Replayed && !a.recorded && r.Requests > 0 {
+		return nil, errors.New("the logs record no decision of the robots directive; to replay them, give --robots or --config")
+	}
+	r.finish()
+	warn := func(applies bool, text string) {
+		if applies {
+			r.Warnings = append(r.Warnings, text)
+		}
+	}
+	warn(r.sites && r.Replayed && a.Config == nil, "The logs cover several hosts, and all were judged by the one robots.txt. Choose one with --host.")
+	warn(r.hostless && a.Filter.Host != "", "Some lines name no host, so --host kept them.")
+	warn(r.Requests == 0, "No request matches --host, --since and --until.")
+	if a.Config != nil {
+		r.Warnings = append(r.Warnings, a.Config.Warnings()...)
+	}
+	if a.estimated {
+		r.Notes = append(r.Notes, "The log lacks requests' headers, so the figures for the challenge are an estimate: every URL that is no asset was taken for a page.")
+	}
+	if r.Replayed && len(r.Unidentified) > 0 {
+		r.Notes = append(r.Notes, "A replay cannot know who would have pressed the button, so people on a crawled line count as challenged.")
+	}
+	return r, nil
 }
 
 // requests is a [heap.Interface], earliest first.

@@ -69,9 +69,9 @@ func logOf(visits []visit, format func(visit) string) string {
 func try(texts ...string) (*Report, error) {
 	var logs []Log
 	for i, text := range texts {
-		logs = append(logs, Log{fmt.Sprint("log", i), strings.NewReader(text)})
+		logs = append(logs, Log{Name: fmt.Sprint("log", i), Reader: strings.NewReader(text)})
 	}
-	return Run(rules, logs, Filter{})
+	return Run(logs, Options{Rules: rules})
 }
 
 func run(t *testing.T, texts ...string) *Report {

@@ -11,41 +11,72 @@ import (
 //
 //	[host] address ident user [time] "request" status bytes "referer" "agent" [more]
 func (p *parser) parseCombined(line string) (e entry, err error) {
-	head, rest, _ := strings.Cut(line, " [")
+	head, rest, _ := strings.Cut(withoutPrefix(line), " [")
 	timeText, rest, ok := strings.Cut(rest, "] ")
-	if !ok {
+	request, rest, isQuoted := cutQuoted(rest)
+	if !ok || !isQuoted {
 		return e, errFormat
 	}
-	request, rest, ok1 := cutQuoted(rest)
-	_, rest, _ = strings.Cut(rest, " ") // the status
+	status, rest, _ := strings.Cut(rest, " ")
 	size, rest, _ := strings.Cut(rest, " ")
-	_, rest, ok2 := cutQuoted(rest)
-	e.userAgent, rest, ok = cutQuoted(rest)
-	if !ok || !ok1 || !ok2 {
-		return e, errFormat
-	}
 	if e.logged, e.slack, err = p.parseTime(timeText); err != nil {
 		return e, err
 	}
-	e.start = e.logged.Add(-requestTime(rest))
-	sent, _ := strconv.ParseInt(size, 10, 48) // "-" is none
-	e.bytes = uint64(max(sent, 0))
+	if !strings.Contains(rest, `"`) {
+		return e, errNoAgent
+	}
+	e.referer, rest, isQuoted = cutQuoted(rest)
+	if e.userAgent, rest, ok = cutQuoted(rest); !ok || !isQuoted {
+		return e, errFormat
+	}
 	if e.userAgent == "-" {
 		e.userAgent = ""
 	}
-
-	e.address, head, _ = strings.Cut(strings.TrimSpace(head), " ")
-	if second, _, _ := strings.Cut(head, " "); second != "-" {
-		if _, err := netip.ParseAddr(second); err == nil {
-			e.host, e.address = e.address, second
-		}
-	}
-	if method, rest, ok := strings.Cut(request, " "); ok {
-		if i := strings.LastIndex(rest, " HTTP/"); i > 0 {
-			e.method, e.target = method, rest[:i]
-		}
-	}
+	e.status, e.bytes = int(number(status)), uint64(number(size))
+	e.setRequestLine(request)
+	e.readHead(head)
+	e.readTail(rest)
 	return e, nil
+}
+
+// readHead reads what stands before the time: the address, and perhaps a host first.
+func (e *entry) readHead(head string) {
+	first, rest, _ := strings.Cut(head, " ")
+	second, rest, _ := strings.Cut(rest, " ")
+	switch {
+	case second == "-" || strings.HasSuffix(first, ","):
+		e.address = first
+	case isAddress(first) && parseAddr(second).IsValid(): // a proxy, and whom it forwarded for
+		e.address, e.forwarded = first, second
+	case parseAddr(second).IsValid() || strings.Contains(rest, " "):
+		e.host, e.address = first, second
+	default:
+		e.address = first
+	}
+}
+
+func isAddress(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil
+}
+
+// readTail reads what may follow the combined fields: nginx's X-Forwarded-For and
+// $request_time, or Traefik's duration.
+func (e *entry) readTail(tail string) {
+	e.start = e.logged
+	if forwarded, _, ok := cutQuoted(tail); ok && e.forwarded == "" {
+		e.forwarded = forwarded
+	}
+	for field := range strings.FieldsSeq(tail) {
+		field = strings.TrimPrefix(strings.TrimPrefix(field, "rt="), "request_time=")
+		if ms, ok := strings.CutSuffix(field, "ms"); ok && strings.HasSuffix(tail, field) {
+			e.took = scale(ms, time.Millisecond) // Traefik logs the start
+		} else if n := len(field); n >= 5 && n < 12 && field[n-4] == '.' && strings.Count(field, ".") == 1 && field[0] != '"' {
+			e.took = scale(field, time.Second)
+			e.start = e.logged.Add(-e.took) // nginx logs the end
+			return
+		}
+	}
 }
 
 // cutQuoted cuts a quoted field, with its escapes undone, and the space after it.
@@ -53,8 +84,14 @@ func cutQuoted(s string) (field, rest string, ok bool) {
 	if s, ok = strings.CutPrefix(s, `"`); !ok {
 		return "", "", false
 	}
+	field, rest, ok = cutEscaped(s)
+	return field, strings.TrimPrefix(rest, " "), ok
+}
+
+// cutEscaped cuts s at its first quote that is not escaped.
+func cutEscaped(s string) (field, rest string, ok bool) {
 	if field, rest, ok = strings.Cut(s, `"`); !strings.Contains(field, `\`) {
-		return field, strings.TrimPrefix(rest, " "), ok
+		return field, rest, ok
 	}
 	var b strings.Builder
 	for s != "" && s[0] != '"' {
@@ -68,19 +105,5 @@ func cutQuoted(s string) (field, rest string, ok bool) {
 		s = s[size:]
 	}
 	rest, ok = strings.CutPrefix(s, `"`)
-	return b.String(), strings.TrimPrefix(rest, " "), ok
-}
-
-// requestTime returns nginx's $request_time, if that follows the combined fields.
-// nginx logs the time at which a request ended.
-func requestTime(more string) time.Duration {
-	for field := range strings.FieldsSeq(more) {
-		field = strings.TrimPrefix(strings.TrimPrefix(field, "rt="), "request_time=")
-		if n := len(field); n >= 5 && n < 12 && field[n-4] == '.' && field[0] != '-' {
-			if d, err := time.ParseDuration(field + "s"); err == nil {
-				return d
-			}
-		}
-	}
-	return 0
+	return b.String(), rest, ok
 }

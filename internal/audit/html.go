@@ -5,9 +5,14 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 //go:embed report.html
@@ -20,7 +25,10 @@ var reportPage = template.Must(template.New("").Funcs(template.FuncMap{
 	"length": func(part, whole uint64) template.CSS {
 		return template.CSS(fmt.Sprintf("%.3f%%", 100*share(part, whole)))
 	},
-	"time": func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04") },
+	"text":    inert,
+	"seconds": describeSeconds,
+	"state":   source.State,
+	"time":    func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04") },
 }).Parse(reportHTML))
 
 // WriteHTML draws the report as one page that needs nothing else.
@@ -28,27 +36,53 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	const maxOffenders = 12
 	page := struct {
 		*Report
-		Site        string
-		Removed     uint64
-		Offenders   []*Bot
-		Refused     int    // how many bots
-		Peak        uint64 // of the timeline
-		PeakRefused uint64
-		Step        string
-	}{Report: r, Removed: r.Disallowed + r.TooFast, Step: describeStep(r.Timeline.StepSeconds)}
+		Site            string
+		Offenders       []*Bot
+		Breakers, Known int    // how many bots broke the rules, and of how many
+		Peak            uint64 // of the timeline
+		PeakRefused     uint64
+		Step            string
+	}{Report: r, Step: describeStep(r.Timeline.StepSeconds)}
 	if !r.sites {
 		page.Site = shorten(r.site)
 	}
 	for _, b := range r.Bots {
-		if b.Refused() > 0 {
-			page.Refused++
+		if b.Category == bots.Browser {
+			continue
+		}
+		if page.Known++; b.Refused() > 0 {
+			page.Breakers++
+			page.Offenders = append(page.Offenders, b)
 		}
 	}
-	page.Offenders = r.Bots[:min(page.Refused, maxOffenders)]
+	page.Offenders = page.Offenders[:min(page.Breakers, maxOffenders)]
 	for _, s := range r.Timeline.Steps {
-		page.Peak, page.PeakRefused = max(page.Peak, s.Total()), max(page.PeakRefused, s.Disallowed+s.TooFast)
+		page.Peak, page.PeakRefused = max(page.Peak, s.Total()), max(page.PeakRefused, s.Refused())
 	}
 	return reportPage.Execute(w, page)
+}
+
+// inert escapes the characters that would act on a page's text, such as direction marks.
+func inert(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func describeSeconds(seconds float64) string {
+	switch {
+	case seconds >= 2*3600:
+		return fmt.Sprintf("%.1f h", seconds/3600)
+	case seconds >= 120:
+		return fmt.Sprintf("%.0f min", seconds/60)
+	}
+	return fmt.Sprintf("%.1f s", seconds)
 }
 
 func describeStep(seconds int64) string {

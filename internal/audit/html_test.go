@@ -21,7 +21,7 @@ func TestPageInChromium(t *testing.T) {
 	browser := testenv.Browser(t)
 	report := run(t, logOf(slices.Concat(sample, []visit{
 		{"Evil" + strings.Repeat("x", 300) + "Bot/1 " + markup, "/private/" + markup, noon, 0},
-		{"Googlebot/2.1", "/private/", noon, 0},
+		{"Googlebot/2.1 \u202egnp.exe", "/private/", noon, 0},
 	}), visit.caddy))
 	var others atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -41,7 +41,7 @@ func TestPageInChromium(t *testing.T) {
 	require.NoError(t, chromedp.Do(browser, chromedp.EmulateViewport(360, 740), chromedp.Navigate(server.URL)))
 	evaluate(`document.querySelectorAll("details").forEach(d => d.open = true)`)
 	text := evaluate("document.body.innerText")
-	for _, want := range []string{"3 of 3", "57.1%", "A search engine would be refused: Googlebot", "/private/" + markup} {
+	for _, want := range []string{"3 of 3", "57.1%", "A search engine would be refused: Googlebot", "/private/" + markup, `\u202egnp.exe`} {
 		assert.Contains(t, text, want)
 	}
 	assert.Equal(t, "0", evaluate(`document.querySelectorAll("script, img, link").length`))

@@ -1,111 +1,119 @@
 package audit
 
 import (
-	"cmp"
+	"encoding/json"
 	"errors"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/verify"
 )
 
-// parseJSON reads a line of Caddy's access log.
-func (p *parser) parseJSON(line string) (e entry, err error) {
+// isJSON reports whether a line is valid. gjson is quick, but would use as much stack
+// as a line is deep, so encoding/json checks a line that might be.
+func isJSON(line string) bool {
+	const deep = 1000
+	if len(line) > deep && strings.Count(line, "[")+strings.Count(line, "{") > deep {
+		return json.Valid([]byte(line))
+	}
+	return gjson.Valid(line)
+}
+
+// parseJSON reads a line in JSON, and what stood before it.
+func (p *parser) parseJSON(prefix, line string) (e entry, err error) {
 	line = strings.TrimRight(line, ",] \t") // from an export as one array
-	if !gjson.Valid(line) {
+	if !isJSON(line) {
 		return e, errors.New("its JSON is broken or cut off")
 	}
-	var ts, duration, request gjson.Result
-	logger := ""
+	var v values
+	isCaddys := false
 	gjson.Parse(line).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "ts":
-			ts = value
-		case "logger":
-			logger = value.Str
-		case "request":
-			request = value
-		case "duration":
-			duration = value
-		case "size":
-			e.bytes = uint64(max(value.Int(), 0))
+		switch {
+		case !value.IsObject():
+			v.set(key.Str, textOf(value))
+		case key.Str == "request":
+			isCaddys = true
+			e.readCaddyRequest(&v, value)
+		case key.Str == "resp_headers":
+			v[contentType] = value.Get("Content-Type.0").Str
+		case key.Str == "robots":
+			e.recorded = readDecision(value)
 		}
 		return true
 	})
-	// Error logs describe requests too, which the access log has already.
-	if !request.IsObject() || logger != "" && !strings.HasPrefix(logger, "http.log.access") {
-		return e, errNotRequest
+	if inner := strings.TrimSpace(v[wrapped]); inner != "" && v[target] == "" && v[requestLine] == "" {
+		return p.parse(inner) // its quotes were escaped, so there cannot be many wrappers
 	}
-	if err := e.readRequest(request); err != nil {
-		return e, err
+	if columns := strings.Split(prefix, "\t"); v[endTime] == "" && len(columns) > 3 { // Caddy's console format
+		v[endTime], v[logger] = withoutPrefix(columns[0]), columns[2]
+		if v[endTime] == "" {
+			v[endTime] = columns[0]
+		}
 	}
-	if e.logged, e.slack, err = p.readTime(ts); err != nil {
-		return e, err
+	switch {
+	case v[logger] != "" && !strings.HasPrefix(v[logger], "http.log.access") && isCaddys:
+		return e, errNotRequest // error logs describe requests too, which the access log has already
+	case isCaddys && (e.headers == "" || v[method] == ""):
+		// Without them every bot would silently count as a person.
+		return e, errors.New("its request has no method or headers; the log must keep them, so remove the filter that deletes them")
 	}
-	longest, shortest := p.unit.read(duration)
-	e.start, e.slack = e.logged.Add(-longest), e.slack+longest-shortest
-	return e, nil
+	err = p.fill(&e, &v)
+	return e, err
 }
 
-func (e *entry) readRequest(request gjson.Result) error {
-	hasHeaders := false
+func textOf(value gjson.Result) string {
+	if value.IsArray() {
+		value = value.Get("0")
+	}
+	if value.Type == gjson.Number {
+		return value.Raw
+	}
+	return value.Str
+}
+
+func (e *entry) readCaddyRequest(v *values, request gjson.Result) {
+	e.plainHTTP = true
 	request.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "client_ip":
-			e.address = value.Str
-		case "remote_ip":
-			e.address = cmp.Or(e.address, value.Str)
-		case "method":
-			e.method = value.Str
-		case "host":
-			e.host = value.Str
-		case "uri":
-			e.target = value.Str
-		case "headers":
-			hasHeaders = value.IsObject()
+		switch {
+		case key.Str == "tls":
+			e.plainHTTP = false
+		case key.Str == "headers" && value.IsObject():
+			e.headers = value.Raw
 			value.ForEach(func(name, values gjson.Result) bool {
-				if !strings.EqualFold(name.Str, "User-Agent") {
-					return true
+				if strings.EqualFold(name.Str, "User-Agent") {
+					v[userAgent] = textOf(values)
+				} else if strings.EqualFold(name.Str, "Referer") {
+					v[referer] = textOf(values)
 				}
-				if e.userAgent = values.Str; values.IsArray() {
-					e.userAgent = values.Get("0").Str
-				}
-				return false
+				return true
 			})
+		default:
+			v.set(key.Str, value.Str)
 		}
 		return true
 	})
-	// Without them every bot would silently count as a person.
-	if !hasHeaders || e.method == "" {
-		return errors.New("its request has no method or headers; the log must keep them")
-	}
-	return nil
 }
 
-// readTime reads a time in any of Caddy's formats, and the tick of its clock.
-func (p *parser) readTime(ts gjson.Result) (_ time.Time, precision time.Duration, _ error) {
-	text := ts.Raw
-	if ts.Type == gjson.String {
-		text = ts.Str
+// readDecision reads what the handler added to a line, or returns nil.
+func readDecision(object gjson.Result) *enforce.Decision {
+	text := func(name string) string { return object.Get(name).Str }
+	d := &enforce.Decision{
+		Bot: text("bot"), Category: bots.Category(text("category")), Identity: verify.Identity(text("identity")),
+		Verdict: enforce.Verdict(text("verdict")), Reason: enforce.Reason(text("reason")), Enforced: object.Get("enforced").Bool(),
+		Cause: enforce.Cause{Key: text("rule"), Line: int(object.Get("line").Int())},
 	}
-	n, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		return p.parseTime(text)
+	if b := bots.Default().Lookup(d.Bot); b != nil && b.Name == d.Bot {
+		d.Listed = true
 	}
-	if !strings.Contains(text, ".") {
-		precision = time.Second
+	if _, err := bots.ParseCategory(string(d.Category)); err != nil || d.Verdict == "" {
+		return nil
 	}
-	// Seconds, or thousandths, millionths or billionths of them.
-	for i := 0; i < 3 && n > 1e11; i++ {
-		n, precision = n/1000, time.Millisecond
-	}
-	t := time.Unix(-1, 0)
-	if n >= 0 && n < 1e11 {
-		t = time.UnixMicro(int64(n * 1e6))
-	}
-	return t, precision, checkTime(t)
+	return d
 }
 
 // A durationUnit is what a whole number means as a duration: at most the first,
@@ -134,19 +142,16 @@ func guessUnit(head []byte) durationUnit {
 }
 
 // read returns the longest and the shortest time that a logged duration can mean.
-func (u durationUnit) read(duration gjson.Result) (longest, shortest time.Duration) {
-	if d, err := time.ParseDuration(duration.Str); err == nil {
+func (u durationUnit) read(duration string) (longest, shortest time.Duration) {
+	if duration == "" {
+		return 0, 0
+	}
+	if strings.HasSuffix(duration, "s") {
+		d, _ := time.ParseDuration(duration)
 		return max(d, 0), max(d, 0)
 	}
-	if strings.ContainsAny(duration.Raw, ".eE") {
+	if strings.ContainsAny(duration, ".eE") {
 		u = durationUnit{time.Second, time.Second}
 	}
-	scale := func(unit time.Duration) time.Duration {
-		const month = 30 * 24 * time.Hour
-		if n := duration.Float() * float64(unit); n > 0 {
-			return time.Duration(min(n, float64(month)))
-		}
-		return 0
-	}
-	return scale(u[0]), scale(u[1])
+	return scale(duration, u[0]), scale(duration, u[1])
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -18,10 +19,11 @@ const (
 	maxLine    = 4 << 20 // Caddy accepts a megabyte of headers, and JSON may escape them
 )
 
-// A Log is an access log, gzipped or not.
+// A Log is an access log, perhaps compressed with gzip or zstd.
 type Log struct {
 	Name string
 	io.Reader
+	Err error // why it could not be opened, if so
 }
 
 // A reader yields the entries of one log.
@@ -32,15 +34,28 @@ type reader struct {
 	number  int
 	overran bool // the current line is too long, and is being dropped
 	entries int
+	agents  int      // entries with a User-Agent
+	masked  int      // entries whose address is masked or hashed
 	problem *Problem // the first line that could not be read
 
 	next entry // set by advance
 }
 
-func newReader(log Log) (*reader, error) {
+func newReader(log Log, format *Format) (*reader, error) {
+	if log.Err != nil {
+		return nil, log.Err
+	}
 	in := bufio.NewReaderSize(log.Reader, bufferSize)
 	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
 		unzipped, err := gzip.NewReader(in)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", log.Name, err)
+		}
+		in = bufio.NewReaderSize(unzipped, bufferSize)
+	}
+	if magic, _ := in.Peek(4); string(magic) == "\x28\xb5\x2f\xfd" {
+		// With one decoder it starts no goroutine, and so needs no Close.
+		unzipped, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", log.Name, err)
 		}
@@ -55,7 +70,7 @@ func newReader(log Log) (*reader, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		rest = io.MultiReader(bytes.NewReader(head), failedReader{err}) // Peek reports an error only once
 	}
-	r := &reader{name: log.Name, lines: bufio.NewScanner(rest), parser: parser{unit: guessUnit(head)}}
+	r := &reader{name: log.Name, lines: bufio.NewScanner(rest), parser: parser{format: format, unit: guessUnit(head)}}
 	r.lines.Buffer(make([]byte, bufferSize/4), 2*maxLine)
 	r.lines.Split(r.split)
 	return r, nil
@@ -99,14 +114,14 @@ func (r *reader) advance(report *Report) (bool, error) {
 	for r.lines.Scan() {
 		r.number++
 		line := r.lines.Text()
-		if strings.Trim(line, " \t\x1a\ufeff[]") == "" {
+		if trimmed := strings.Trim(line, " \t\x1a\ufeff"); len(trimmed) <= 2 && strings.Trim(trimmed, "[]") == "" {
 			continue
 		}
 		report.Lines++
 		var err error
 		if r.next, err = r.parser.parse(line); err == nil {
 			r.next.size = len(line)
-			r.entries++
+			r.note(&r.next)
 			return true, nil
 		}
 		report.Skipped++
@@ -117,6 +132,7 @@ func (r *reader) advance(report *Report) (bool, error) {
 			report.FirstSkipped = r.problem
 		}
 	}
+	report.Warnings = append(report.Warnings, r.warnings()...)
 	switch err := r.lines.Err(); {
 	case errors.Is(err, io.ErrUnexpectedEOF) && r.entries > 0:
 		report.Warnings = append(report.Warnings, fmt.Sprintf("%s is cut off after line %d; the figures cover what could be read.", r.name, r.number))
@@ -128,7 +144,44 @@ func (r *reader) advance(report *Report) (bool, error) {
 	return false, nil
 }
 
-const formats = "audit reads Caddy's JSON access log, one entry a line, and Apache's or nginx's combined format, gzipped or not"
+const formats = "audit reads Caddy's JSON and console logs, the combined format of Apache, nginx and Traefik, " +
+	"and the logs of Nginx Proxy Manager and Cloudflare; describe any other with --format"
+
+// note gathers what warnings needs.
+func (r *reader) note(e *entry) {
+	if e.userAgent != "" {
+		r.agents++
+	}
+	// Once one address is whole, the log does not mask them.
+	if r.masked == r.entries && isMasked(e.address) {
+		r.masked++
+	}
+	r.entries++
+}
+
+// isMasked reports whether an address has lost its last part, or is a hash.
+func isMasked(address string) bool {
+	if addr := parseAddr(address); addr.IsValid() {
+		return addr.As16()[15] == 0 && (addr.Is4() || addr.As16()[14] == 0)
+	}
+	return len(address) >= 8 && !strings.ContainsAny(address, ".:")
+}
+
+// warnings says what the log lacks, once it has been read.
+func (r *reader) warnings() (warnings []string) {
+	if r.entries > 0 && r.agents == 0 {
+		warnings = append(warnings, r.name+" has no User-Agents, so no bot can be told from a person. To "+strings.Replace(agentFix, ":", ",", 1)+".")
+	}
+	if r.entries > 1 && r.masked == r.entries {
+		warnings = append(warnings, r.name+" has masked or hashed addresses, so neighbours count as one client, and figures by address are wrong. "+
+			"To get them right, log whole addresses; in Caddy, remove the ip_mask or hash filter.")
+	}
+	if r.parser.zoneless {
+		warnings = append(warnings, r.name+" has times without a zone, which were read as UTC. If the server logs local time, the hours shown "+
+			"and --since are off; in Caddy, set time_format rfc3339 to add the zone.")
+	}
+	return warnings
+}
 
 // shorten cuts text from a log to a length that is worth showing.
 func shorten(s string) string {

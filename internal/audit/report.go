@@ -9,6 +9,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // maxUnlisted is how many bots outside the catalogue get a row of their own.
@@ -21,28 +22,42 @@ type Report struct {
 	Skipped      int      `json:"skipped"` // those that are not readable requests
 	FirstSkipped *Problem `json:"first_skipped,omitempty"`
 
+	// Replayed is false if the figures are those of recorded decisions.
+	Replayed bool `json:"replayed"`
+
 	From        time.Time `json:"from,omitzero"`
 	To          time.Time `json:"to,omitzero"`
 	Requests    uint64    `json:"requests"` // those that the filter kept
 	Bytes       uint64    `json:"bytes"`
+	Seconds     float64   `json:"seconds"` // spent answering, if the logs say
 	BotRequests uint64    `json:"bot_requests"`
 	Disallowed  uint64    `json:"disallowed"`
 	TooFast     uint64    `json:"too_fast"`
+	Challenged  uint64    `json:"challenged"`
+	Unenforced  uint64    `json:"unenforced"` // refusals that were only reported
 
 	// What enforcement would remove, the shares from 0 to 1.
 	RemovedBytes      uint64  `json:"removed_bytes"`
+	RemovedSeconds    float64 `json:"removed_seconds"`
 	RemovedShare      float64 `json:"removed_share"`
 	RemovedBytesShare float64 `json:"removed_bytes_share"`
 
 	Warnings []string `json:"warnings"`
+	Notes    []string `json:"notes"`
 	Bots     []*Bot   `json:"bots"`     // the worst offender first
 	Unlisted []Count  `json:"unlisted"` // bot-like clients that are not in the catalogue
 	Timeline Timeline `json:"timeline"`
+
+	Unidentified []*Line      `json:"unidentified"` // the busiest first
+	Suggestions  []Suggestion `json:"suggestions"`
+	Live         *Live        `json:"live,omitempty"` // only from a running server
 
 	byName   map[string]*Bot
 	others   int
 	unlisted top
 	timeline timeline
+	lines    map[lineKey]*Line
+	shapes   shapes
 	site     string // the first that was seen
 	sites    bool   // there was another
 	hostless bool   // a line named no site
@@ -63,14 +78,19 @@ type Bot struct {
 	Operator  string  `json:"operator,omitempty"`
 	UserAgent string  `json:"user_agent"` // the first that it sent
 	Bytes     uint64  `json:"bytes"`
+	Seconds   float64 `json:"seconds"`
 	Paths     []Count `json:"top_paths"` // of its refused requests
 	Rules     []Count `json:"top_rules"`
 
 	paths, rules top
+	genuine      uint64 // its refused requests that were not an impostor's
 }
 
 func newReport() *Report {
-	return &Report{Warnings: []string{}, Bots: []*Bot{}, byName: make(map[string]*Bot), unlisted: top{keep: maxUnlisted}}
+	return &Report{
+		Warnings: []string{}, Notes: []string{}, Unidentified: []*Line{}, lines: make(map[lineKey]*Line),
+		Bots: []*Bot{}, byName: make(map[string]*Bot), unlisted: top{keep: maxUnlisted},
+	}
 }
 
 // count adds any request to the totals.
@@ -83,6 +103,7 @@ func (r *Report) count(e *entry) {
 	}
 	r.Requests++
 	r.Bytes += e.bytes
+	r.Seconds += e.took.Seconds()
 	switch {
 	case e.host == "":
 		r.hostless = true
@@ -93,30 +114,67 @@ func (r *Report) count(e *entry) {
 	}
 }
 
-// record adds a decision.
+// record adds a request and the decision on it.
 func (r *Report) record(req *request, d *enforce.Decision) {
-	r.timeline.add(req.start, d.Verdict)
-	if !d.Listed {
-		r.unlisted.add(shorten(req.client.Names[0]))
+	refused := d.Verdict != "" && d.Verdict != enforce.Allow
+	if !d.Listed && req.client.Names[0] != "" {
+		r.unlisted.add(shorten(req.client.Names[0]), 1)
 	}
-	if d.Verdict == "" {
+	if !r.Replayed && refused && d.Category == bots.Browser {
+		r.addToLine(req, d.Cause, d.Verdict == enforce.Challenge)
+	}
+	if !req.closed && (!refused || d.Verdict == enforce.Throttle) {
+		r.shapes.add(&req.entry)
+	}
+	b := r.add(req.start, d, 1)
+	if req.hidden {
+		r.timeline.step(max(req.start.Unix(), 0)).Hidden++
+	}
+	if b == nil {
 		return
 	}
-	b := r.bot(req, d)
-	b.Add(d.Verdict, d.Reason, d.Identity, 1)
+	if b.Requests == 1 {
+		b.UserAgent = strings.Clone(shorten(req.userAgent))
+	}
 	b.Bytes += req.bytes
-	if d.Verdict != enforce.Allow {
+	b.Seconds += req.took.Seconds()
+	if refused {
 		r.RemovedBytes += req.bytes
-		b.paths.add(shorten(req.target))
-		if d.Cause.Line != 0 {
-			b.rules.add(fmt.Sprintf("line %d: %s", d.Cause.Line, shorten(d.Cause.String())))
-		}
+		r.RemovedSeconds += req.took.Seconds()
+		b.paths.add(shorten(req.target), 1)
 	}
 }
 
-func (r *Report) bot(req *request, d *enforce.Decision) *Bot {
+// add counts n equal decisions, and returns the bot that they are about, if any.
+func (r *Report) add(at time.Time, d *enforce.Decision, n uint64) *Bot {
+	r.timeline.add(at, d.Verdict, n)
+	if d.Verdict == "" {
+		return nil
+	}
+	b := r.bot(d)
+	b.Add(d.Verdict, d.Reason, d.Identity, n)
+	if d.Verdict == enforce.Allow {
+		return b
+	}
+	if d.Identity != verify.Impostor {
+		b.genuine += n
+	}
+	if !d.Enforced {
+		r.Unenforced += n
+	}
+	if d.Cause.Line != 0 {
+		b.rules.add(fmt.Sprintf("line %d: %s", d.Cause.Line, shorten(d.Cause.String())), n)
+	}
+	return b
+}
+
+// bot returns the row for a decision. As in the metrics, browsers that were stopped
+// share the row "other" of their category.
+func (r *Report) bot(d *enforce.Decision) *Bot {
 	name, key := d.Bot, d.Bot
-	if !d.Listed {
+	if d.Category == bots.Browser {
+		name, key = "other", ""
+	} else if !d.Listed {
 		if key = " " + strings.ToLower(name); r.byName[key] == nil && r.others >= maxUnlisted {
 			name, key = "other", " "
 		}
@@ -125,44 +183,51 @@ func (r *Report) bot(req *request, d *enforce.Decision) *Bot {
 	if b != nil {
 		return b
 	}
-	b = &Bot{Listed: d.Listed, UserAgent: strings.Clone(shorten(req.userAgent)), paths: top{keep: 32}, rules: top{keep: 32}}
-	b.Name, b.Category = strings.Clone(name), d.Category
-	if d.Listed {
-		b.Operator = bots.Default().Lookup(name).Operator
+	b = &Bot{Listed: d.Listed, paths: top{keep: 32}, rules: top{keep: 32}}
+	b.Name, b.Category = strings.Clone(shorten(name)), bots.Category(strings.Clone(string(d.Category)))
+	if listed := bots.Default().Lookup(name); d.Listed && listed != nil {
+		b.Operator = listed.Operator
 	} else {
 		r.others++
 	}
-	r.byName[key], r.Bots = b, append(r.Bots, b)
+	r.byName[strings.Clone(key)], r.Bots = b, append(r.Bots, b)
 	return b
 }
 
-func (r *Report) finish(filter Filter) {
+// Refused returns the number of requests that were stopped, or would be.
+func (r *Report) Refused() uint64 { return r.Disallowed + r.TooFast + r.Challenged }
+
+// IsHypothetical reports whether the refusals did not really happen.
+func (r *Report) IsHypothetical() bool {
+	return r.Replayed || r.Unenforced > 0 && r.Unenforced == r.Refused()
+}
+
+func (r *Report) finish() {
 	slices.SortFunc(r.Bots, func(a, b *Bot) int { return a.Compare(b.BotCounts) })
 	var engines []string
 	for _, b := range r.Bots {
 		b.Paths, b.Rules = b.paths.first(5), b.rules.first(5)
-		r.BotRequests += b.Requests
+		if b.Category != bots.Browser {
+			r.BotRequests += b.Requests
+		}
 		r.Disallowed += b.Disallowed
 		r.TooFast += b.TooFast
-		if b.Category == bots.Search && b.Refused() > 0 {
-			engines = append(engines, fmt.Sprintf("%s (%d of %d requests)", b.Name, b.Refused(), b.Requests))
+		r.Challenged += b.Challenged
+		if b.Category == bots.Search && b.genuine > 0 {
+			engines = append(engines, fmt.Sprintf("%s (%d of %d requests)", b.Name, b.genuine, b.Requests))
 		}
 	}
 	if len(engines) > 0 {
-		r.Warnings = append(r.Warnings, "A search engine would be refused: "+strings.Join(engines, ", ")+
-			". Search engines drop the pages that they are refused, so check these rules before you enforce.")
+		opening := "A search engine was refused: "
+		if r.IsHypothetical() {
+			opening = "A search engine would be refused: "
+		}
+		r.Warnings = append(r.Warnings, opening+strings.Join(engines, ", ")+". Search engines drop the pages that they are refused, so check these rules.")
 	}
 	r.Unlisted, r.Timeline = r.unlisted.first(25), r.timeline.finish()
-	r.RemovedShare, r.RemovedBytesShare = share(r.Disallowed+r.TooFast, r.Requests), share(r.RemovedBytes, r.Bytes)
-	if r.sites {
-		r.Warnings = append(r.Warnings, "The logs cover several hosts, and all were judged by the one robots.txt. Choose one with --host.")
-	}
-	if r.hostless && filter.Host != "" {
-		r.Warnings = append(r.Warnings, "Some lines name no host, so --host kept them.")
-	}
-	if r.Requests == 0 {
-		r.Warnings = append(r.Warnings, "No request matches --host, --since and --until.")
-	}
+	r.RemovedShare, r.RemovedBytesShare = share(r.Refused(), r.Requests), share(r.RemovedBytes, r.Bytes)
+	r.finishLines()
+	r.Suggestions = r.shapes.suggest(r.Seconds, r.Requests)
 }
 
 func share(part, whole uint64) float64 { return float64(part) / float64(max(whole, 1)) }

@@ -16,13 +16,21 @@ type Timeline struct {
 type Step struct {
 	Start      time.Time `json:"start"`
 	Others     uint64    `json:"others"` // from people, and whoever else is no known bot
+	Hidden     uint64    `json:"hidden"` // those of the others that the challenge would have stopped
 	Allowed    uint64    `json:"allowed"`
 	TooFast    uint64    `json:"too_fast"`
 	Disallowed uint64    `json:"disallowed"`
+	Challenged uint64    `json:"challenged"`
 }
 
 // Total returns the number of requests in the step.
-func (s Step) Total() uint64 { return s.Others + s.Allowed + s.TooFast + s.Disallowed }
+func (s Step) Total() uint64 { return s.Others + s.Allowed + s.Refused() }
+
+// People returns the number of the others that do not look like a crawl.
+func (s Step) People() uint64 { return s.Others - s.Hidden }
+
+// Refused returns the number of those that were stopped.
+func (s Step) Refused() uint64 { return s.TooFast + s.Disallowed + s.Challenged }
 
 const (
 	maxSteps = 96
@@ -40,7 +48,7 @@ type timeline struct {
 	steps       map[int64]*Step
 }
 
-func (t *timeline) add(at time.Time, verdict enforce.Verdict) {
+func (t *timeline) add(at time.Time, verdict enforce.Verdict, n uint64) {
 	second := max(at.Unix(), 0)
 	if t.steps == nil {
 		t.steps, t.first = make(map[int64]*Step), second
@@ -49,20 +57,22 @@ func (t *timeline) add(at time.Time, verdict enforce.Verdict) {
 	for t.last/widths[t.width]-t.first/widths[t.width] >= maxSteps {
 		narrow := t.steps
 		t.width, t.steps = t.width+1, make(map[int64]*Step)
-		for _, n := range narrow {
-			s := t.step(n.Start.Unix())
-			*s = Step{s.Start, s.Others + n.Others, s.Allowed + n.Allowed, s.TooFast + n.TooFast, s.Disallowed + n.Disallowed}
+		for _, o := range narrow {
+			s := t.step(o.Start.Unix())
+			*s = Step{s.Start, s.Others + o.Others, s.Hidden + o.Hidden, s.Allowed + o.Allowed, s.TooFast + o.TooFast, s.Disallowed + o.Disallowed, s.Challenged + o.Challenged}
 		}
 	}
 	switch s := t.step(second); verdict {
 	case enforce.Allow:
-		s.Allowed++
+		s.Allowed += n
 	case enforce.Throttle:
-		s.TooFast++
+		s.TooFast += n
 	case enforce.Block:
-		s.Disallowed++
+		s.Disallowed += n
+	case enforce.Challenge:
+		s.Challenged += n
 	default:
-		s.Others++
+		s.Others += n
 	}
 }
 

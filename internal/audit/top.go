@@ -20,9 +20,9 @@ type top struct {
 	counts map[string]*uint64
 }
 
-func (t *top) add(name string) {
+func (t *top) add(name string, times uint64) {
 	if n := t.counts[name]; n != nil {
-		*n++
+		*n += times
 		return
 	}
 	if t.counts == nil {
@@ -33,7 +33,7 @@ func (t *top) add(name string) {
 			delete(t.counts, c.Name)
 		}
 	}
-	t.counts[strings.Clone(name)] = new(uint64(1))
+	t.counts[strings.Clone(name)] = new(times)
 }
 
 // first returns up to n names, the most frequent first.

@@ -26,6 +26,8 @@ type Ban struct {
 	Rule    string       `json:"rule"` // that disallows the trap
 	Line    int          `json:"line"`
 	Lifted  bool         `json:"-"`
+	Bot     string       `json:"bot"`  // the catalogue's name for who entered the trap, or empty
+	Hits    uint64       `json:"hits"` // requests that it has refused on this instance
 }
 
 // Network returns what counts as one client: an IPv4 address, or an IPv6 /64.
@@ -92,13 +94,16 @@ func (b *Bans) Apply(ban Ban, now time.Time) (changed bool) {
 	return !wasBanned
 }
 
-// Hit notes that a ban refused a request, so that it is among the last to be
-// forgotten.
+// Hit notes that a ban refused a request. It is then among the last to be forgotten.
 func (b *Bans) Hit(ban *Ban) {
 	hash := b.hash(ban.Site, ban.Network)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.bans.Get(hash)
+	if held, ok := b.bans.Get(hash); ok {
+		counted := *held // others may be reading it
+		counted.Hits++
+		b.bans.Set(hash, &counted, len(held.Site)+len(held.Rule))
+	}
 }
 
 // inForce returns the bans that have not ended, and forgets the others. People's

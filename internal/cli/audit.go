@@ -8,10 +8,11 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
-	"github.com/dustin/go-humanize"
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -20,18 +21,27 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/audit"
 )
 
-type auditor struct{ robots, html, host, since, until string }
+type auditor struct {
+	load                            Loader
+	robots, config, adapter, format string
+	html, host, since, until        string
+}
 
-func auditCommand() *cobra.Command {
-	a := new(auditor)
-	cmd := newCommand("audit --robots FILE|URL [LOG...]", "Shows from access logs who obeyed a robots.txt",
-		`Replays the logs through the same decision as the handler's, with default options
-and no verification. It reads Caddy's JSON and Apache's or nginx's combined format,
-gzipped or not, in any order. With no log, or "-", it reads standard input.
+func auditCommand(load Loader) *cobra.Command {
+	a := &auditor{load: load}
+	cmd := newCommand("audit [--robots FILE|URL] [--config FILE] [LOG...]", "Shows from access logs what crawlers did, and what it cost",
+		`By itself it reports the decisions that the logs record. With --robots or --config it
+replays the requests, to show what those rules would have done.
+
+It reads the logs of Caddy, Apache, nginx, Traefik, Nginx Proxy Manager and Cloudflare,
+compressed or not, in any order. With no log, or "-", it reads standard input.
 
 A time is a date (2026-12-01, in UTC), an RFC 3339 time, or an age such as 7d.`, a.run)
 	flags := cmd.Flags()
-	flags.StringVar(&a.robots, "robots", "", "The robots.txt to judge by")
+	flags.StringVar(&a.robots, "robots", "", "The robots.txt to judge by; with --config, it stands for each site's own")
+	flags.StringVarP(&a.config, "config", "c", "", "The Caddyfile or JSON config to judge by")
+	flags.StringVarP(&a.adapter, "adapter", "a", "", "The name of the config's adapter")
+	flags.StringVar(&a.format, "format", "", "The logs' format, written as for nginx's log_format")
 	flags.StringVar(&a.html, "html", "", "Also draw the report as a page in this file")
 	flags.StringVar(&a.host, "host", "", "Only requests for this host")
 	flags.StringVar(&a.since, "since", "", "Only requests from this time on")
@@ -44,25 +54,18 @@ func (a *auditor) run(ctx context.Context, out *output, paths []string) error {
 		paths = []string{"-"}
 	}
 	switch {
-	case a.robots == "":
-		return errors.New("give the robots.txt to judge by, with --robots")
 	case len(paths) == 0:
 		return errors.New("give at least one access log")
 	case a.robots == "-" && slices.Contains(paths, "-"):
 		return errors.New("standard input cannot be both the robots.txt and a log")
-	case slices.ContainsFunc(append([]string{a.robots}, paths...), func(path string) bool { return sameFile(path, a.html) }):
+	case slices.ContainsFunc(append([]string{a.robots, a.config}, paths...), func(path string) bool { return sameFile(path, a.html) }):
 		return fmt.Errorf("--html would overwrite %s, which is an input", a.html)
 	}
-	since, err1 := parseTime("--since", a.since)
-	until, err2 := parseTime("--until", a.until)
-	if err := errors.Join(err1, err2); err != nil {
-		return err
-	}
-	rules, err := readRules(ctx, a.robots)
+	options, err := a.options(ctx)
 	if err != nil {
 		return err
 	}
-	report, err := replay(rules, paths, audit.Filter{Host: enforce.Site(a.host), Since: since, Until: until})
+	report, err := runAudit(paths, options)
 	if err != nil {
 		return err
 	}
@@ -72,6 +75,39 @@ func (a *auditor) run(ctx context.Context, out *output, paths []string) error {
 		printReport(out, report)
 	}
 	return err
+}
+
+func (a *auditor) options(ctx context.Context) (o audit.Options, err error) {
+	since, err1 := parseTime("--since", a.since)
+	until, err2 := parseTime("--until", a.until)
+	if err := errors.Join(err1, err2); err != nil {
+		return o, err
+	}
+	o.Filter = audit.Filter{Host: enforce.Site(a.host), Since: since, Until: until}
+	if a.format != "" {
+		if o.Format, err = audit.ParseFormat(a.format); err != nil {
+			return o, fmt.Errorf("--format: %w", err)
+		}
+	}
+	if a.robots != "" {
+		if o.Rules, err = readRules(ctx, a.robots); err != nil {
+			return o, err
+		}
+	}
+	if a.config == "" {
+		return o, nil
+	}
+	if a.adapter == "" && !strings.HasSuffix(a.config, ".json") {
+		a.adapter = "caddyfile"
+	}
+	config, _, _, err := caddycmd.LoadConfig(a.config, a.adapter)
+	if err == nil {
+		o.Config, err = a.load(config, o.Rules)
+	}
+	if err != nil {
+		return o, fmt.Errorf("%s: %w", a.config, err)
+	}
+	return o, nil
 }
 
 func (a *auditor) writePage(report *audit.Report) error {
@@ -106,8 +142,8 @@ func parseTime(flag, text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%s %q is not like 2026-12-01, 2026-12-01T08:00:00Z or 7d", flag, text)
 }
 
-// replay audits the logs, and shows its progress on a terminal.
-func replay(rules *enforce.Snapshot, paths []string, filter audit.Filter) (*audit.Report, error) {
+// runAudit audits the logs, and shows its progress on a terminal.
+func runAudit(paths []string, options audit.Options) (*audit.Report, error) {
 	progress := io.Discard
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		bar := progressbar.NewOptions64(totalSize(paths), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowBytes(true),
@@ -119,7 +155,8 @@ func replay(rules *enforce.Snapshot, paths []string, filter audit.Filter) (*audi
 	for _, path := range paths {
 		f, err := open(path)
 		if err != nil {
-			return nil, err
+			logs = append(logs, audit.Log{Name: path, Err: err})
+			continue
 		}
 		defer f.Close()
 		if path == "-" {
@@ -127,7 +164,7 @@ func replay(rules *enforce.Snapshot, paths []string, filter audit.Filter) (*audi
 		}
 		logs = append(logs, audit.Log{Name: path, Reader: io.TeeReader(f, progress)})
 	}
-	return audit.Run(rules, logs, filter)
+	return audit.Run(logs, options)
 }
 
 // A meter moves a progress bar, which objects if a live log outgrows it.
@@ -148,45 +185,4 @@ func totalSize(paths []string) (total int64) {
 		total += info.Size()
 	}
 	return max(total, 1)
-}
-
-func printReport(out *output, r *audit.Report) {
-	out.line("%d lines read, %d skipped.", r.Lines, r.Skipped)
-	if p := r.FirstSkipped; p != nil {
-		out.line("The first skipped is line %d of %s (%s): %s", p.Line, p.File, p.Cause, p.Text)
-	}
-	if r.Requests > 0 {
-		out.line("%d requests from %s to %s, %d of them by known bots.", r.Requests,
-			r.From.UTC().Format(time.RFC3339), r.To.UTC().Format(time.RFC3339), r.BotRequests)
-	}
-	out.line("")
-	rows := [][]string{botHeader("BYTES")}
-	for _, b := range r.Bots {
-		rows = append(rows, botRow(b.BotCounts, humanize.Bytes(b.Bytes)))
-	}
-	out.table(rows)
-	const detailed = 10 // --json and --html have them all
-	for _, b := range r.Bots[:min(len(r.Bots), detailed)] {
-		if b.Refused() > 0 {
-			printCounts(out, b.Name+" would be refused by these rules, and on these paths:", append(slices.Clone(b.Rules), b.Paths...))
-		}
-	}
-	if len(r.Unlisted) > 0 {
-		printCounts(out, "Bot-like clients that are not in the catalogue:", r.Unlisted)
-	}
-	out.line("")
-	out.line("Enforcement would remove %.1f%% of the requests (%d disallowed, %d too fast) and %.1f%% of the bytes.",
-		100*r.RemovedShare, r.Disallowed, r.TooFast, 100*r.RemovedBytesShare)
-	for _, warning := range r.Warnings {
-		out.line("")
-		out.line("WARNING: %s", warning)
-	}
-}
-
-func printCounts(out *output, heading string, counts []audit.Count) {
-	out.line("")
-	out.line("%s", heading)
-	for _, c := range counts {
-		out.line("%8d  %s", c.Requests, c.Name)
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/audit"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -20,7 +21,12 @@ import (
 // errFound ends a command that did its job and found a refusal or an error.
 var errFound = errors.New("found")
 
-func init() {
+// A Loader provisions a config in JSON, for a log to be replayed on. If ownFile is not
+// nil, it stands for each site's own robots.txt.
+type Loader func(config []byte, ownFile *enforce.Snapshot) (audit.Config, error)
+
+// Register adds the commands to Caddy.
+func Register(load Loader) {
 	caddycmd.RegisterCommand(caddycmd.Command{
 		Name:  "robots",
 		Short: "Checks, lints and audits robots.txt",
@@ -28,7 +34,7 @@ func init() {
 
 Every command takes --json, and exits with 2 if it could not do its job.`,
 		CobraFunc: func(cmd *cobra.Command) {
-			cmd.AddCommand(auditCommand(), bansCommand(), botsCommand(), checkCommand(), lintCommand(), presetCommand(), statusCommand())
+			cmd.AddCommand(auditCommand(load), bansCommand(), botsCommand(), checkCommand(), lintCommand(), presetCommand(), statusCommand())
 			cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exit(cmd, err) })
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				if len(args) > 0 {

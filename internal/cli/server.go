@@ -19,16 +19,24 @@ func (s *server) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&s.adapter, "adapter", "a", "", "The name of the config file's adapter")
 }
 
-// ask sends a request to the admin API, and decodes the reply.
-func ask[T any](s *server, method, uri string, body io.Reader) (reply T, err error) {
+// call sends a request to the admin API, and returns the reply.
+func (s *server) call(method, uri string, body io.Reader) (_ []byte, err error) {
 	if s.address, err = caddycmd.DetermineAdminAPIAddress(s.address, nil, s.config, s.adapter); err != nil {
-		return reply, err
+		return nil, err
 	}
 	resp, err := caddycmd.AdminAPIRequest(s.address, method, uri, http.Header{"Content-Type": {"application/json"}}, body)
 	if err != nil {
-		return reply, fmt.Errorf("asking the running Caddy at %s: %w", s.address, err)
+		return nil, fmt.Errorf("asking the running Caddy at %s: %w", s.address, err)
 	}
 	defer resp.Body.Close()
-	err = json.NewDecoder(resp.Body).Decode(&reply)
+	return io.ReadAll(resp.Body)
+}
+
+// ask is call for a reply in JSON.
+func ask[T any](s *server, method, uri string, body io.Reader) (reply T, err error) {
+	data, err := s.call(method, uri, body)
+	if err == nil {
+		err = json.Unmarshal(data, &reply)
+	}
 	return reply, err
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
+	"os"
 	"strconv"
 	"time"
 
@@ -11,16 +13,19 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
-	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 func statusCommand() *cobra.Command {
 	var s server
+	var page, host, period string
 	cmd := newCommand("status", "Shows who has obeyed the running server, and its health",
-		"The counts are this instance's, since it started.", func(_ context.Context, out *output, args []string) error {
+		"The counts are this instance's, since it first started.", func(_ context.Context, out *output, args []string) error {
 			if len(args) > 0 {
 				return errors.New("status takes no argument")
+			}
+			if page != "" {
+				return saveReport(&s, page, url.Values{"site": {host}, "period": {period}})
 			}
 			status, err := ask[api.Status](&s, http.MethodGet, "/robots/status", nil)
 			if err == nil && !printJSON(out, status) {
@@ -28,8 +33,19 @@ func statusCommand() *cobra.Command {
 			}
 			return err
 		})
+	cmd.Flags().StringVar(&page, "html", "", "Save the live report as a page in this file")
+	cmd.Flags().StringVar(&host, "site", "", "With --html, only this site")
+	cmd.Flags().StringVar(&period, "period", "day", `With --html, the last "day" or "week"`)
 	s.addFlags(cmd)
 	return cmd
+}
+
+func saveReport(s *server, path string, query url.Values) error {
+	page, err := s.call(http.MethodGet, "/robots/report?"+query.Encode(), nil)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, page, 0o666)
 }
 
 func botHeader(more ...string) []string {
@@ -42,16 +58,16 @@ func botRow(b api.BotCounts, more ...string) []string {
 
 func printStatus(out *output, status api.Status) {
 	out.line("Since %s:", status.Since.Format(time.RFC3339))
-	rows := [][]string{botHeader("VERIFIED", "IMPOSTORS")}
+	rows := [][]string{botHeader("VERIFIED", "IMPOSTORS", "CHALLENGED")}
 	for _, b := range status.Bots {
-		rows = append(rows, botRow(b, number(b.Verified), number(b.Impostors)))
+		rows = append(rows, botRow(b, number(b.Verified), number(b.Impostors), number(b.Challenged)))
 	}
 	out.table(rows)
 
 	out.line("")
-	rows = [][]string{{"SITE", "SOURCE", "GROUPS", "RULES", "HASH", "STATE"}}
+	rows = [][]string{{"SITE", "REQUESTS", "MODE", "SOURCE", "GROUPS", "RULES", "HASH", "STATE"}}
 	for _, s := range status.Sites {
-		rows = append(rows, []string{s.Site, s.Source, strconv.Itoa(s.Groups), strconv.Itoa(s.Rules), s.Hash, siteState(s)})
+		rows = append(rows, []string{s.Site, number(s.Requests), s.Mode, s.Source, strconv.Itoa(s.Groups), strconv.Itoa(s.Rules), s.Hash, s.State()})
 	}
 	out.table(rows)
 	for _, s := range status.Sites {
@@ -64,7 +80,7 @@ func printStatus(out *output, status api.Status) {
 
 	out.line("")
 	for _, list := range status.Lists {
-		out.line("List %s: %s", list.Source, state(list))
+		out.line("List %s: %s", list.Source, source.State(list))
 	}
 	if r := status.Redis; r != nil && r.Up {
 		out.line("Redis %s: ok", r.Address)
@@ -89,26 +105,4 @@ func printLines(out *output, lines []challenge.LineStatus) {
 			out.line("People see the button on %s: %s.", l.Site, l.Advice)
 		}
 	}
-}
-
-func siteState(s site.Status) string {
-	switch {
-	case s.Up && s.Groups == 0 && s.Problem != "":
-		return "no rules: " + s.Problem
-	case s.Up && s.Groups == 0:
-		return "no rules"
-	case s.Up && s.Problem != "":
-		return "added lines only: " + s.Problem
-	}
-	return state(s.Health)
-}
-
-func state(h source.Health) string {
-	switch {
-	case h.Up:
-		return "ok"
-	case h.Problem == "":
-		return "loading"
-	}
-	return "failing: " + h.Problem
 }

@@ -93,6 +93,19 @@ func (a *Additions) Poll(env source.Env, now time.Time) {
 	}
 }
 
+// Load fetches the lists and waits for them. It returns those that could not be had.
+func (a *Additions) Load(env source.Env) (failed []source.Health) {
+	a.Poll(env, time.Now())
+	for _, inc := range a.includes {
+		if d, ok := inc.(*source.Document[*Snapshot]); ok {
+			if <-d.Ready(); d.Copy() == nil {
+				failed = append(failed, d.Health())
+			}
+		}
+	}
+	return failed
+}
+
 // Health returns the state of each list.
 func (a *Additions) Health() []source.Health {
 	var health []source.Health

@@ -9,11 +9,26 @@ const OwnSource = "site"
 type Status struct {
 	Site string `json:"site"`
 	source.Health
-	Hash   string `json:"hash,omitempty"`
-	Groups int    `json:"groups"`
-	Rules  int    `json:"rules"`
+	Hash     string `json:"hash,omitempty"`
+	Groups   int    `json:"groups"`
+	Rules    int    `json:"rules"`
+	Mode     string `json:"mode,omitempty"`
+	Requests uint64 `json:"requests"` // that had a decision; zero for a host that the config does not name
 	// Advice says what to do about a site whose own file is missing or failing.
 	Advice string `json:"advice,omitempty"`
+}
+
+// State says in a few words whether the site has rules.
+func (s Status) State() string {
+	switch {
+	case s.Up && s.Groups == 0 && s.Problem != "":
+		return "no rules: " + s.Problem
+	case s.Up && s.Groups == 0:
+		return "no rules"
+	case s.Up && s.Problem != "":
+		return "added lines only: " + s.Problem
+	}
+	return source.State(s.Health)
 }
 
 func (s *Status) describe(c *composition) {

@@ -190,6 +190,17 @@ type Health struct {
 // Health reports whether there is a copy, and the last fetch worked.
 func (d *Document[T]) Health() Health { return health(Redact(d.url), d.Copy(), d.problem.Load()) }
 
+// State says in a few words how a source is.
+func State(h Health) string {
+	switch {
+	case h.Up:
+		return "ok"
+	case h.Problem == "":
+		return "loading"
+	}
+	return "failing: " + h.Problem
+}
+
 func health[T any](location string, c *Copy[T], problem *error) Health {
 	h := Health{Source: location}
 	if c != nil {

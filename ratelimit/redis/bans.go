@@ -23,7 +23,7 @@ const (
 // stream expire with the last.
 var addScript = redis.NewScript(`
 local id = redis.call('XADD', KEYS[1], 'MAXLEN', '~', 200000, '*',
-	'ttl', ARGV[1], 'site', ARGV[2], 'network', ARGV[3], 'lifted', ARGV[4], 'from', ARGV[5], 'rule', ARGV[6], 'line', ARGV[7])
+	'ttl', ARGV[1], 'site', ARGV[2], 'network', ARGV[3], 'lifted', ARGV[4], 'from', ARGV[5], 'rule', ARGV[6], 'line', ARGV[7], 'bot', ARGV[8])
 local now = tonumber(string.match(id, '%d+'))
 for _, entry in ipairs(redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 10)) do
 	if tonumber(string.match(entry[1], '%d+')) + tonumber(entry[2][2]) >= now then break end
@@ -43,6 +43,8 @@ type Ban struct {
 	Rule    string    // that disallows the trap
 	Line    int
 	Lifted  bool
+	Bot     string // the catalogue's name for who entered the trap, or empty
+	Hits    uint64 // is not shared
 }
 
 // Publish tells the other instances, in the background. During an outage news
@@ -87,7 +89,7 @@ func (l *banLog) add(ctx context.Context, b Ban) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, backgroundTimeout)
 	defer cancel()
-	err := addScript.Run(ctx, l.client, []string{bansKey}, ttl, b.Site, b.Network.String(), b.Lifted, l.self, b.Rule, b.Line).Err()
+	err := addScript.Run(ctx, l.client, []string{bansKey}, ttl, b.Site, b.Network.String(), b.Lifted, l.self, b.Rule, b.Line, b.Bot).Err()
 	if err != nil {
 		l.store.fail(err)
 	}
@@ -144,6 +146,6 @@ func (l *banLog) parse(entry redis.XMessage, serverNow time.Time) (Ban, bool) {
 	network, err3 := netip.ParsePrefix(field("network"))
 	line, err4 := strconv.Atoi(field("line"))
 	until := time.Now().Add(time.UnixMilli(added + ttl).Sub(serverNow))
-	b := Ban{field("site"), network, until, field("rule"), line, field("lifted") == "1"}
+	b := Ban{field("site"), network, until, field("rule"), line, field("lifted") == "1", field("bot"), 0}
 	return b, errors.Join(err1, err2, err3, err4) == nil && field("from") != l.self
 }

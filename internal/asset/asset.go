@@ -1,0 +1,38 @@
+// Package asset tells the parts of a page from pages. A browser or a search engine
+// fetches a page's styles, scripts, fonts and images in a burst.
+package asset
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
+
+// IsType reports whether a media type is an asset's.
+func IsType(mediaType string) bool {
+	return slices.ContainsFunc([]string{"text/css", "text/javascript", "application/javascript", "application/x-javascript", "image/", "font/"},
+		func(prefix string) bool { return strings.HasPrefix(mediaType, prefix) })
+}
+
+// IsPath reports whether path is that of a style, script, font or image.
+func IsPath(path []byte) bool {
+	// MediaWiki and WordPress make their styles and scripts with these.
+	switch string(path[bytes.LastIndexByte(path, '/')+1:]) {
+	case "load.php", "load-styles.php", "load-scripts.php":
+		return true
+	}
+	var buf [5]byte
+	extension := path[bytes.LastIndexByte(path, '.')+1:]
+	if len(extension) > len(buf) {
+		return false
+	}
+	for i, c := range extension {
+		buf[i] = c | 0x20
+	}
+	switch string(buf[:len(extension)]) {
+	case "css", "js", "mjs", "woff", "woff2", "ttf", "otf", "eot",
+		"png", "apng", "jpg", "jpeg", "gif", "webp", "avif", "jxl", "svg", "ico", "bmp":
+		return true
+	}
+	return false
+}

@@ -1,0 +1,109 @@
+package audit
+
+import (
+	"cmp"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/asset"
+	"github.com/caddyrobots/caddy-robots/robots"
+	"github.com/caddyrobots/caddy-robots/verify"
+)
+
+// closedBy returns the Disallow line of a policy's wildcard group that covers a
+// request, or nil.
+func closedBy(p *enforce.Policy, e *entry) *robots.Rule {
+	var buf [256]byte
+	if m := p.Source.(*enforce.Snapshot).Wildcard().Match(robots.NewTarget(e.target, buf[:])); !m.Allowed() {
+		return m.Rule
+	}
+	return nil
+}
+
+// replay decides on a request as the handler would have.
+func (a *auditor) replay(r *request) {
+	policy := a.policy
+	request := enforce.Request{
+		Client: r.client, Site: r.host, Method: r.method, Target: r.target, Peer: verify.Peer{Addr: r.addr()}, Slack: r.slack, Secure: !r.plainHTTP,
+	}
+	// The log may know who it was, from an address that a replay cannot check.
+	if d := r.recorded; d != nil && d.Listed {
+		request.Client, request.Identity = bots.Client{Bot: bots.Default().Lookup(d.Bot)}, d.Identity
+	}
+	if a.Config != nil {
+		if policy, request.HTTP = a.Config.Route(r.httpRequest(a.Filter.Host)); policy == nil {
+			a.report.record(r, &passed)
+			return
+		}
+		request.Secure = request.Secure || request.HTTP.Header.Get("X-Forwarded-Proto") == "https"
+	}
+	policy.Budgets = a.budgets
+	d := policy.Decide(&request, r.start)
+	if d.Watches() && r.status/100 == 2 {
+		policy.Served(&d, r.target, r.guessType(), r.start)
+	}
+	if rule := closedBy(policy, &r.entry); rule != nil {
+		r.closed = true
+		if d.Bot == "" {
+			a.estimated = a.estimated || r.headers == ""
+			r.hidden = d.Verdict == "" && a.wouldChallenge(*policy, request, r)
+			a.report.addToLine(r, enforce.Cause{Key: rule.String(), Line: rule.Line}, d.Verdict == enforce.Challenge || r.hidden)
+		}
+	}
+	a.report.record(r, &d)
+}
+
+// wouldChallenge reports whether a policy without the challenge would have shown the
+// button with it.
+func (a *auditor) wouldChallenge(policy enforce.Policy, request enforce.Request, r *request) bool {
+	if policy.Challenge != nil {
+		return false
+	}
+	policy.Challenge, policy.Traps = a.guard, nil
+	if request.HTTP == nil {
+		request.HTTP = r.httpRequest("")
+	}
+	return policy.Decide(&request, r.start).Verdict == enforce.Challenge
+}
+
+func (e *entry) isAsset() bool {
+	path, _, _ := strings.Cut(e.target, "?")
+	return asset.IsPath([]byte(path[strings.LastIndexByte(path, '/')+1:])) || asset.IsType(e.contentType)
+}
+
+func (e *entry) guessType() string {
+	if e.isAsset() {
+		return cmp.Or(e.contentType, "image/*")
+	}
+	return cmp.Or(e.contentType, "text/html")
+}
+
+// httpRequest rebuilds a request. If the log lacks its headers, it is taken to be for
+// a page unless it is for an asset.
+func (e *entry) httpRequest(defaultHost string) *http.Request {
+	r := &http.Request{
+		Method: e.method, Host: cmp.Or(e.host, defaultHost), RequestURI: e.target, Header: make(http.Header), Body: http.NoBody,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, RemoteAddr: netip.AddrPortFrom(cmp.Or(e.addr(), netip.IPv4Unspecified()), 0).String(),
+	}
+	var err error
+	if r.URL, err = url.ParseRequestURI(e.target); err != nil {
+		r.URL = &url.URL{Path: e.target}
+	}
+	gjson.Parse(e.headers).ForEach(func(name, values gjson.Result) bool {
+		r.Header.Set(name.Str, textOf(values))
+		return true
+	})
+	if e.headers == "" {
+		r.Header.Set("User-Agent", e.userAgent)
+		if e.isAsset() || bots.Default().Identify(e.userAgent).Browser {
+			r.Header.Set("Accept", e.guessType())
+		}
+	}
+	return r
+}

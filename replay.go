@@ -1,0 +1,148 @@
+package caddyrobots
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/cache"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+// A replayConfig is a config that is provisioned but not started, for the audit command
+// to try a log on.
+type replayConfig struct {
+	app      *App
+	ownFile  *enforce.Snapshot // stands for each site's own file, unless it is nil
+	policies *cache.Cache[replayKey, *enforce.Policy]
+	warnings []string
+}
+
+type replayKey struct {
+	handler *Handler
+	host    string
+}
+
+// loadForReplay provisions a config in JSON. Nothing listens, logs or is stored, and
+// the only requests are for included lists and for sites' own files.
+func loadForReplay(data []byte, ownFile *enforce.Snapshot) (audit.Config, error) {
+	config, err := withoutSideEffects(data)
+	if err != nil {
+		return nil, err
+	}
+	ctx, err := caddy.ProvisionContext(config)
+	if err != nil {
+		return nil, err
+	}
+	loaded, _ := ctx.AppIfConfigured(appName)
+	app, _ := loaded.(*App)
+	if app == nil || len(app.handlers) == 0 {
+		return nil, errors.New("it has no robots directive")
+	}
+	app.placed.Do(app.placeHandlers)
+	c := &replayConfig{app: app, ownFile: ownFile, policies: cache.New[replayKey, *enforce.Policy](10_000, 0)}
+	for _, h := range app.handlers {
+		for _, list := range h.site.Additions().Load(source.Env{}) {
+			c.warn("The list %s could not be fetched, so the replay lacks it: %s.", list.Source, list.Problem)
+		}
+	}
+	return c, nil
+}
+
+// withoutSideEffects returns a config's routes, without its logs, certificates and admin endpoint.
+func withoutSideEffects(data []byte) (*caddy.Config, error) {
+	type object = map[string]json.RawMessage
+	var config struct {
+		Apps struct {
+			HTTP   struct{ Servers map[string]object }
+			Robots json.RawMessage
+		}
+	}
+	if err := json.Unmarshal(data, &config); err != nil {
+		return nil, err
+	}
+	for _, server := range config.Apps.HTTP.Servers {
+		for _, key := range []string{"logs", "tls_connection_policies", "trusted_proxies", "strict_sni_host"} {
+			delete(server, key)
+		}
+		server["automatic_https"] = json.RawMessage(`{"disable":true}`)
+	}
+	httpApp, err := json.Marshal(map[string]map[string]object{"servers": config.Apps.HTTP.Servers})
+	apps := caddy.ModuleMap{"http": httpApp}
+	if config.Apps.Robots != nil {
+		apps[appName] = config.Apps.Robots
+	}
+	silent := &caddy.CustomLog{BaseLog: caddy.BaseLog{WriterRaw: json.RawMessage(`{"output":"discard"}`)}}
+	return &caddy.Config{AppsRaw: apps, Logging: &caddy.Logging{Logs: map[string]*caddy.CustomLog{"default": silent}}}, err
+}
+
+func (c *replayConfig) warn(format string, args ...any) {
+	const enough = 10
+	if text := fmt.Sprintf(format, args...); len(c.warnings) < enough && !slices.Contains(c.warnings, text) {
+		c.warnings = append(c.warnings, text)
+	}
+}
+
+// Warnings implements [audit.Config].
+func (c *replayConfig) Warnings() []string { return c.warnings }
+
+// Route implements [audit.Config].
+func (c *replayConfig) Route(r *http.Request) (*enforce.Policy, *http.Request) {
+	if hosts := c.app.handlers[0].site.Past().Key().Hosts; r.Host == "" && len(c.app.handlers) == 1 {
+		r.Host = strings.ReplaceAll(hosts[0], "*", "any")
+	}
+	for _, server := range c.app.servers() {
+		sent := probe(server, r.WithContext(context.Background()), new(net.TCPAddr))
+		if h, _ := findHandler(server, server.Routes, sent, 0, func(*Handler) bool { return true }); h != nil {
+			if slices.Contains(portsOf(server), "443") {
+				sent.TLS = &tls.ConnectionState{HandshakeComplete: true, ServerName: r.Host}
+			}
+			return c.policy(h.decider(sent), sent), sent
+		}
+	}
+	if r.Host == "" {
+		c.warn("Some lines name no host, so no site of the config could judge them. Name one with --host.")
+	} else if !slices.ContainsFunc(c.app.handlers, func(h *Handler) bool { return h.site.Past().Key().Covers(r.Host) }) {
+		c.warn("No robots directive handles %s, so its requests all pass.", r.Host)
+	}
+	return nil, nil
+}
+
+// policy returns a handler's policy with one host's rules, which tells nobody of a ban
+// and checks no claim.
+func (c *replayConfig) policy(h *Handler, r *http.Request) *enforce.Policy {
+	key := replayKey{h, strings.Clone(r.Host)}
+	if p, ok := c.policies.Get(key); ok {
+		return p
+	}
+	rules := h.policy.Rules
+	if rules.IsOwn() && c.ownFile != nil {
+		rules, _ = site.NewText(c.ownFile.Text(), rules.Additions(), rules.Past()) // it was no larger when it was read
+	}
+	found := rules.Find(site.Query{Host: r.Host, HTTP: r, Now: time.Now(), Patience: site.Long, DryRun: true})
+	if found.Snapshot == nil || found.Provisional {
+		c.warn("The robots.txt of %s could not be had through this config, so only added lines were replayed. Give the file with --robots.", r.Host)
+	}
+	p := *h.policy
+	p.Source = cmp.Or((*enforce.Snapshot)(found.Snapshot), enforce.Compile(""))
+	p.Rules, p.Verifier, p.Unmasker, p.Advisor, p.Ledger, p.Grace = nil, nil, nil, nil, nil, 0
+	if len(h.Traps) > 0 {
+		p.Traps = enforce.NewTraps(h.Traps, (*enforce.Bans)(c.app.state.bans), cmp.Or(time.Duration(h.BanFor), defaultBanFor), func(enforce.Ban, string) {})
+		p.Traps.Lay(nil, time.Unix(0, 0))
+	}
+	c.policies.Set(key, &p, 0)
+	return &p
+}
