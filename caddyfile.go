@@ -3,19 +3,12 @@ package caddyrobots
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
-	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-
-	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 )
 
 func init() {
@@ -217,94 +210,6 @@ func (h *Handler) parseChallenge(d *caddyfile.Dispenser, check func() error) err
 		"pass_for": positive(&c.PassFor),
 		"page":     one(&c.Page),
 		"mode":     one(&c.Mode),
-	})
-}
-
-func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
-	if existing != nil {
-		d.Next()
-		return nil, d.Err("the global robots block is given twice; merge the two")
-	}
-	app := new(App)
-	if err := app.UnmarshalCaddyfile(d); err != nil {
-		return nil, err
-	}
-	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(app, nil)}, nil
-}
-
-// UnmarshalCaddyfile sets up the app from the global option. Syntax:
-//
-//	robots {
-//		redis <url>
-//		secret <text>
-//		verify off
-//		verify {
-//			ranges <bot> <url|file|cidr>...
-//			resolver <host:port>
-//		}
-//		bot <name> <category> [<token>...]
-//	}
-func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	d.Next()
-	if d.NextArg() {
-		return d.Err("the global robots option takes a block, and no argument")
-	}
-	a.catalogue = bots.Default()
-	rangesAt := make(map[string]caddyfile.Token)
-	err := parseBlock(d, a.checkRedis, options{
-		"redis":  one(&a.Redis),
-		"secret": one(&a.Secret),
-		"verify": {parse: func(d *caddyfile.Dispenser) error { return a.parseVerify(d, rangesAt) }},
-		"bot":    {parse: a.parseBot, repeats: true},
-	})
-	// Ranges may be for a bot that a later line adds.
-	for _, name := range slices.Sorted(maps.Keys(rangesAt)) {
-		if err == nil {
-			err = errorAt(rangesAt[name], a.checkRanges(name, a.Verify.Ranges[name]))
-		}
-	}
-	return err
-}
-
-// checkRedis checks a URL that does not depend on the environment.
-func (a *App) checkRedis() error {
-	if a.Redis == "" || strings.Contains(a.Redis, "{") {
-		return nil
-	}
-	if _, err := redis.New(a.Redis, nil, nil); err != nil {
-		return fmt.Errorf("redis: %w", err)
-	}
-	return nil
-}
-
-func (a *App) parseBot(d *caddyfile.Dispenser) error {
-	args := d.RemainingArgs()
-	if len(args) < 2 {
-		return d.Err("bot takes a name, a category, and perhaps tokens")
-	}
-	b := Bot{Name: args[0], Category: args[1], Tokens: args[2:]}
-	a.Bots = append(a.Bots, b)
-	return errorAt(d.Token(), a.addBot(b))
-}
-
-func (a *App) parseVerify(d *caddyfile.Dispenser, rangesAt map[string]caddyfile.Token) error {
-	a.Verify = &Verify{Ranges: make(map[string][]string)}
-	if args := d.RemainingArgs(); len(args) > 0 {
-		if a.Verify.Off = slices.Equal(args, []string{"off"}); !a.Verify.Off {
-			return d.Err(`verify takes "off", or a block`)
-		}
-		return nil
-	}
-	return parseBlock(d, func() error { return checkResolver(a.Verify.Resolver) }, options{
-		"resolver": one(&a.Verify.Resolver),
-		"ranges": {repeats: true, parse: func(d *caddyfile.Dispenser) error {
-			args := d.RemainingArgs()
-			if len(args) < 2 {
-				return d.Err("ranges takes a bot, and its URLs, files or CIDR prefixes")
-			}
-			a.Verify.Ranges[args[0]], rangesAt[args[0]] = append(a.Verify.Ranges[args[0]], args[1:]...), d.Token()
-			return nil
-		}},
 	})
 }
 

@@ -120,6 +120,9 @@ func TestWrongGlobalOptions(t *testing.T) {
 	}
 	for option, cause := range map[string]string{
 		"resolver 127.0.0.1":            "host and port",
+		"signer GPTBot":                 "its Signature-Agent URL",
+		"signer GTPBot https://a.test":  `did you mean "GPTBot"`,
+		"signer GPTBot a.test":          "is not a URL",
 		"ranges Googlebot":              "CIDR prefixes",
 		"ranges Gooblebot 192.0.2.0/24": `did you mean "Googlebot"`,
 		"ranges search 192.0.2.0/24":    "one bot",

@@ -182,14 +182,16 @@ func (h *Handler) markSeen(r *http.Request) (first bool) {
 func (h *Handler) decide(r *http.Request, clicked bool) *enforce.Decision {
 	userAgent := userAgent(r)
 	client := h.app.catalogue.Identify(userAgent)
-	if h.policy.Ignores(&client) || isInternal(r, userAgent) {
+	signed := r.Header["Signature-Agent"] != nil
+	if !signed && h.policy.Ignores(&client) || isInternal(r, userAgent) {
 		return nil
 	}
-	host, target, now := enforce.Site(r.Host), originalTarget(r), time.Now()
-	if !clicked && h.policy.IgnoresAt(&client, r, host, target, func() netip.Addr { return clientAddr(r) }, now) {
+	now := time.Now()
+	if !signed && !clicked && h.policy.IgnoresAt(&client, r, enforce.Site(r.Host), originalTarget(r), func() netip.Addr { return clientAddr(r) }, now) {
 		return nil
 	}
 	request := h.request(r, client)
+	request.Secure = (signed || h.Challenge != nil) && isSecure(r)
 	if clicked {
 		request.Method, request.Clicked = http.MethodGet, true
 	}

@@ -21,7 +21,6 @@ func (h *Handler) request(r *http.Request, client bots.Client) enforce.Request {
 	site := enforce.Site(r.Host)
 	return enforce.Request{
 		Client: client, Site: site, Method: sent.Method, Target: sent.RequestURI, Peer: h.peer(r, site), HTTP: r,
-		Secure: h.Challenge != nil && isSecure(r),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
@@ -19,8 +20,36 @@ type Verify struct {
 	// By bot, the URLs, files and CIDR prefixes that replace its built-in methods.
 	Ranges map[string][]string `json:"ranges,omitempty"`
 
+	// Signers of Web Bot Auth, besides the built-in ones.
+	Signers []Signer `json:"signers,omitempty"`
+
 	// The DNS server to ask, as host:port. Default: the system's resolver.
 	Resolver string `json:"resolver,omitempty"`
+}
+
+// A Signer is a bot that signs its requests.
+type Signer struct {
+	// The bot's name in the catalogue.
+	Bot string `json:"bot"`
+
+	// The URL that it sends as its Signature-Agent.
+	URL string `json:"url"`
+
+	// The URL or file of its keys. Default: where its Signature-Agent points.
+	Keys string `json:"keys,omitempty"`
+}
+
+func (a *App) checkSigner(s Signer) error {
+	if _, err := a.catalogue.Select(s.Bot); err != nil {
+		return fmt.Errorf("signer: %w; add a new bot with the bot option", err)
+	}
+	if b := a.catalogue.Lookup(s.Bot); b == nil || b.Category == bots.Browser {
+		return fmt.Errorf("signer %s: give one bot", s.Bot)
+	}
+	if !strings.Contains(s.URL, "{") && (!source.IsURL(s.URL) || source.CheckURL(s.URL) != nil) {
+		return fmt.Errorf("signer %s: %q is not a URL like https://bot.example.com", s.Bot, s.URL)
+	}
+	return nil
 }
 
 func (a *App) checkVerify() error {
@@ -29,6 +58,11 @@ func (a *App) checkVerify() error {
 	}
 	for name, locations := range a.Verify.Ranges {
 		if err := a.checkRanges(name, locations); err != nil {
+			return err
+		}
+	}
+	for _, s := range a.Verify.Signers {
+		if err := a.checkSigner(s); err != nil {
 			return err
 		}
 	}
@@ -85,6 +119,11 @@ func (a *App) loadVerifier() error {
 		return nil
 	}
 	a.verifier = verify.New(a.catalogue, a.state.verified, a.env, expand(options.Resolver))
+	for _, s := range options.Signers {
+		if err := a.verifier.SetSigner(a.catalogue.Lookup(s.Bot), expand(s.URL), expand(s.Keys)); err != nil {
+			return fmt.Errorf("signer %s: %w", s.Bot, err)
+		}
+	}
 	for name := range options.Ranges {
 		b := a.catalogue.Lookup(name)
 		locations := a.rangesOf(b)

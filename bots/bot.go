@@ -86,4 +86,15 @@ type Bot struct {
 	// Everyday marks a name that is also a common word, and so counts only in a
 	// "compatible" comment.
 	Everyday bool `json:"everyday,omitempty"`
+	// MaxDelay is the longest Crawl-delay that its operator says it follows, in seconds.
+	// It is zero if there is no such limit.
+	MaxDelay int `json:"max_crawl_delay,omitempty"`
+	// SentFor is the token of another bot that sends this one's User-Agent, if any.
+	SentFor string `json:"sent_for,omitempty"`
+	// Major marks a search engine that nearly every site wants to be listed in.
+	Major bool `json:"major,omitempty"`
+	// NoPages marks a person's software that cannot show a page, such as a mail client.
+	NoPages bool `json:"no_pages,omitempty"`
+	// BorrowsNames marks a person's software whose User-Agent has bots' names in it.
+	BorrowsNames bool `json:"borrows_names,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -65,7 +66,7 @@ func parseBot(fields []string) (*Bot, error) {
 		b.Operator = fields[1]
 	}
 	for habit := range strings.SplitSeq(fields[5], "|") {
-		switch habit {
+		switch name, value, _ := strings.Cut(habit, "="); name {
 		case "-":
 		case "control":
 			b.Control = true
@@ -77,6 +78,18 @@ func parseBot(fields []string) (*Bot, error) {
 			b.InBrowser = true
 		case "everyday":
 			b.Everyday = true
+		case "major":
+			b.Major = true
+		case "no-pages":
+			b.NoPages = true
+		case "borrows-names":
+			b.BorrowsNames = true
+		case "sent-for":
+			b.SentFor = value
+		case "max-delay":
+			if b.MaxDelay, err = strconv.Atoi(value); err != nil {
+				return nil, fmt.Errorf("%q needs a number of seconds", habit)
+			}
 		default:
 			return nil, fmt.Errorf("unknown habit %q", habit)
 		}

@@ -15,11 +15,17 @@ type Client struct {
 	// Names are the names by which a robots.txt can address a client that is
 	// not in the catalogue, or is built on a tool. The unused ones are empty.
 	Names [3]string
+	// Purpose is what a client outside the catalogue says that it does, if it calls itself
+	// a bot but does not crawl. Its name is then the first of Names.
+	Purpose Category
+	// Suffix is an unknown name at the end of a desktop browser's User-Agent. Only a group
+	// with exactly that name binds the client, which is otherwise a person.
+	Suffix string
 	// Browser reports a person's client that can show a page.
 	Browser bool
 }
 
-// IsPerson reports whether no robots.txt can bind the client.
+// IsPerson reports whether the client gives no sign of being a bot or a tool.
 func (c *Client) IsPerson() bool { return c.Bot == nil && c.Names[0] == "" }
 
 // Identify reads a User-Agent, in one pass and without allocating. Any bytes
@@ -42,7 +48,7 @@ func (c *Catalogue) Identify(userAgent string) Client {
 	}
 	client := c.read(userAgent)
 	switch {
-	case client.Names[0] != "":
+	case client.Names[0] != "" || client.Suffix != "":
 	case client.Bot != nil:
 		c.memo.store(hash, memoFirstBot+c.index[client.Bot])
 	case client.Browser:

@@ -26,6 +26,12 @@ func describe(c Client) string {
 			parts = append(parts, "named "+name)
 		}
 	}
+	if c.Purpose != "" {
+		parts = append(parts, string(c.Purpose))
+	}
+	if c.Suffix != "" {
+		parts = append(parts, "ends in "+c.Suffix)
+	}
 	if c.Browser {
 		parts = append(parts, "browser")
 	}
@@ -66,7 +72,7 @@ var identifyTests = []struct{ userAgent, want string }{
 	{"Googlebot-Image/1.0", "Googlebot-Image"},
 	{"Sogou web spider/4.0(+http://www.sogou.com/docs/help/webmasters.htm#07)", "Sogou web spider"},
 	{"Baiduspider+(+http://www.baidu.com/search/spider.htm)", "Baiduspider"},
-	{"Acme/Nutch-1.19", "Nutch"},
+	{"Acme/Nutch-1.19", "Nutch, named Acme"},
 	{chrome + " (Applebot/0.1; +http://www.apple.com/go/applebot)", "Applebot"},
 	{"Mozilla/5.0 (Windows NT 6.1; Trident/7.0; rv:11.0) like Gecko BingPreview/1.0b", "BingPreview"},
 	{"TelegramBot (like TwitterBot)", "TelegramBot"},
@@ -76,8 +82,8 @@ var identifyTests = []struct{ userAgent, want string }{
 
 	// Names that do not count.
 	{"Acme/1.0 (like Googlebot, GPTBot)", "named Acme"},
-	{"Acme/1.0 (+https://example.org/Googlebot; googlebot@example.org)", "named Acme"},
-	{"Acme/1.0 (www.example.org/bot)", "named Acme"},
+	{"Acme/1.0 (+https://example.org/Googlebot; googlebot@example.org)", "declared Acme"},
+	{"Acme/1.0 (www.example.org/bot)", "declared Acme"},
 	{"NotGooglebotish/1.0", "named NotGooglebotish"},
 	{"Abbott/1.0", "named Abbott"},
 	{"Google-Extended/1.0", ""},
@@ -85,7 +91,28 @@ var identifyTests = []struct{ userAgent, want string }{
 	{strings.Repeat(" ", 1024-len("GPTBot")) + "GPTBot", "GPTBot"},
 	{strings.Repeat(" ", 1024) + "GPTBot", ""},
 
+	// Other spellings of the catalogue's names.
+	{"SemrushBot-New/1.0", "SemrushBot, named SemrushBot-New"},
+	{"amazon-Quick-on-behalf-of-0c1d2e3f-0000-4000-8000-000000000000", "amazon-Quick-on-behalf-of"},
+	{"Barkrowler/0.9 (Linux x86_64)", "Barkrowler"},
+	{"Claude-User (claude-code/2.1.0; +https://support.anthropic.com/)", "Claude-Code"},
+	{"Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Thunderbird/128.0", ""},
+	{chrome + " Whale/4.30", "browser"},
+	{chrome + " AcmeAudit/2", "ends in AcmeAudit, browser"},
+
+	// Bots that do not crawl.
+	{"AcmeBot/1.0 (uptime checks; +https://example.org)", "named AcmeBot, monitor"},
+	{"LinkPreviewBot/2", "named LinkPreviewBot, preview"},
+	{"AcmeRSSBot/2", "named AcmeRSSBot, feed"},
+	{"AcmeBot/1 (ActivityPub; +https://example.org)", "named AcmeBot, preview"},
+	{"AcmeBot/1 (+https://feeds.example.org; feedback@example.org)", "declared AcmeBot"},
+	{"Mozilla/5.0 (compatible; AhrefsBot; Uptime)", "named AhrefsBot, monitor"},
+
 	// Outside the catalogue.
+	{"Acme/1.0 (crawler@example.org)", "declared Acme"},
+	{"Acme/1.0 (+https://botsin.example/about)", "named Acme"},
+	{"Mozilla/5.0 (compatible; Acme/1.0; +ask_us_to_stop)", "declared Acme, named ask_us_to_stop"},
+	{"AcmeIndexer/1.0 (+https://example.org)", "declared AcmeIndexer"},
 	{"Gatherer9/3.1", "named Gatherer9"},
 	{"Big Gatherer v2.1 (+https://example.org)", "named Big Gatherer"},
 	{"Mozilla/5.0 (compatible; Gatherer/1.0; +https://example.org)", "named Gatherer"},

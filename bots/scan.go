@@ -1,6 +1,9 @@
 package bots
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // A scanner gathers the evidence in a User-Agent.
 type scanner struct {
@@ -17,14 +20,22 @@ type scanner struct {
 	borrowed   bool // after "like"
 
 	// What it has seen.
-	mozilla  bool // starts as browsers do
-	engine   bool // names a browser somewhere
-	device   bool // describes a computer or phone
-	handheld bool
-	app      bool
-	contact  bool // has a URL or an e-mail address
+	mozilla      bool // starts as browsers do
+	engine       bool // names a browser somewhere
+	device       bool // describes a computer or phone
+	handheld     bool
+	app          bool
+	contact      bool   // has a URL or an e-mail address
+	noPages      bool   // names software that cannot show a page
+	borrows      bool   // names software that uses bots' names
+	signs        bool   // follows its name with a plus, as crawlers do before a contact
+	contactClaim string // where the contact says "bot"
+	modelClaim   string // a name that says "bot" where a device's model may stand
+	suffix       string // the last name, if it may be a client's own
 
 	bots     [certainties]*Bot // the first of each certainty
+	firstBot *Bot              // the first product, if that is in the catalogue
+	suffixed string            // a catalogue name with more after it
 	tool     *Bot
 	ownTool  bool // the tool is the client, not a library that the client names
 	declared [certainties]string
@@ -75,6 +86,9 @@ func (s *scanner) punctuation(c byte) {
 			s.model = false
 		}
 	case ';':
+	case '+':
+		s.signs = s.signs || s.compatible && s.fieldStart
+		return
 	case ',':
 		s.fieldStart = true
 		return
@@ -91,13 +105,21 @@ func (s *scanner) chunk(start, stop, end int) int {
 		s.field = start
 	}
 	w := s.words.find(s.ua, start, stop)
+	if s.suffix = ""; s.depth == 0 && isLetter(name[0]) && (w == nil || w.role == roleBot) && endsChrome(s.ua[:start]) {
+		s.suffix = name
+	}
 	if (w == nil || tail != "" && tail[0] != '/') && isContact(name, tail) {
-		s.contact = true
+		s.contact, s.suffix, s.contactClaim = true, "", cmp.Or(s.contactClaim, contactClaim(s.ua[start:end]))
 		return end
 	}
 	if w == nil && len(name) > 4 {
 		if bare := withoutVersion(name); len(bare) < len(name) {
 			w = s.words.find(s.ua, start, start+len(bare))
+		}
+	}
+	if w == nil && !s.model {
+		if w = s.family(start, name); w != nil {
+			s.suffixed = cmp.Or(s.suffixed, name)
 		}
 	}
 	if w != nil {
@@ -117,6 +139,27 @@ func (s *scanner) chunk(start, stop, end int) int {
 	return end
 }
 
+// endsChrome reports whether text ends as Chrome's User-Agent does. Robots that drive a
+// browser add their name there.
+func endsChrome(text string) bool {
+	return strings.HasSuffix(strings.TrimRight(text, " ;"), "Safari/537.36")
+}
+
+// family returns the catalogue's word for a name that has a suffix or a customer's id
+// after it, as in "Daumoa-image".
+func (s *scanner) family(start int, name string) *word {
+	const shortest = 5 // shorter names are parts of too many others
+	for i := min(len(name)-1, 40); i >= shortest; i-- {
+		if name[i] != '-' && name[i] != '_' {
+			continue
+		}
+		if w := s.words.find(s.ua[:start+i], start, start+i); w != nil && w.role == roleBot && w.bot.Category.Crawls() && !w.bot.Everyday {
+			return w
+		}
+	}
+	return nil
+}
+
 // known notes a word of the grammar or the catalogue.
 func (s *scanner) known(w *word, tail string) {
 	switch w.role {
@@ -133,6 +176,7 @@ func (s *scanner) known(w *word, tail string) {
 			s.mozilla = s.mozilla || s.first && w.text == "Opera"
 		}
 		s.engine, s.borrowed = true, false
+		s.noPages, s.borrows = s.noPages || w.bot.NoPages, s.borrows || w.bot.BorrowsNames
 	case roleHandheld:
 		s.device, s.handheld, s.model = true, true, s.depth > 0
 		s.compatible, s.borrowed = false, false
@@ -148,6 +192,13 @@ func (s *scanner) known(w *word, tail string) {
 }
 
 func (s *scanner) bot(w *word, tail string) {
+	if s.first {
+		s.firstBot = w.bot
+	}
+	// "Claude-User (claude-code/2)" runs on its user's machine, and not its operator's.
+	if first := s.firstBot; first != nil && !first.Many && w.bot.Many && first.Operator != "" && first.Operator == w.bot.Operator {
+		s.bots = [certainties]*Bot{}
+	}
 	level := doubtful
 	switch {
 	case w.bot.Category == Tool:
@@ -184,6 +235,9 @@ func (s *scanner) unknown(start int, name, tail string) {
 			}
 		}
 	}
+	if s.model && !s.compatible && declaresBot(name) {
+		s.modelClaim = cmp.Or(s.modelClaim, name)
+	}
 	if s.model && !s.compatible || isDomain(name) && !hasVersion(tail) && !s.first {
 		return
 	}
@@ -203,63 +257,5 @@ func (s *scanner) unknown(start int, name, tail string) {
 			name = whole
 		}
 		s.declared[level] = name
-	}
-}
-
-// client weighs the evidence.
-func (s *scanner) client() Client {
-	// An app's name is never followed by a way to reach its maker.
-	unlikeApp := !s.device || s.contact
-	bot := s.bots[doubtful]
-	if !unlikeApp {
-		bot = nil
-	}
-	if bot == nil && s.bots[likely] != nil && (!s.app || s.contact || s.bots[likely].InBrowser) {
-		bot = s.bots[likely]
-	}
-	if bot == nil {
-		bot = s.bots[certain]
-	}
-	if bot != nil {
-		// iMessage previews a link from a person's phone, under two bots' names.
-		if bot.Category == Preview && strings.Contains(s.ua, "Facebot Twitterbot") {
-			return Client{}
-		}
-		return Client{Bot: bot}
-	}
-
-	c := Client{Declared: s.declared[certain]}
-	if !s.device && !s.engine && !s.mozilla || s.ownTool && !s.handheld {
-		c.Bot = s.tool
-	}
-	if c.Declared == "" && (unlikeApp || !s.handheld && !s.app) {
-		c.Declared = s.declared[likely]
-	}
-	if c.Declared == "" && (!s.device || s.contact && !s.handheld) {
-		c.Declared = s.declared[doubtful]
-	}
-	if c.Declared != "" {
-		c.Bot = nil
-	}
-	if c.Declared != "" || !s.device {
-		s.addNames(&c)
-	}
-	c.Browser = s.mozilla && c.IsPerson()
-	return c
-}
-
-func (s *scanner) addNames(c *Client) {
-	names := c.Names[:0]
-	if c.Declared != "" {
-		names = append(names, c.Declared)
-	}
-	for _, offset := range s.names {
-		// What comes before a browser's name is an app or a phone.
-		if offset == 0 || offset == 1 && s.engine && c.Declared == "" || len(names) == cap(names) {
-			continue
-		}
-		if name := product(s.ua[offset-1:]); name != "" && name != c.Declared && !strings.HasPrefix(name, "__usage_") {
-			names = append(names, name)
-		}
 	}
 }

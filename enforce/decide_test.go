@@ -1,7 +1,6 @@
 package enforce
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -253,7 +252,8 @@ func TestWildcardSparesTools(t *testing.T) {
 	corpus.EachSample(t, "tools", "tools.tsv", func(t *testing.T, userAgents []string) {
 		s := newFixture(t, closed)
 		for _, userAgent := range userAgents {
-			assert.Equal(t, Allow, cmp.Or(s.decide(userAgent, foe, "/").Verdict, Allow), userAgent)
+			d := s.decide(userAgent, foe, "/")
+			assert.Equal(t, d.Bot == "Scrapy" || d.Bot == "colly", d.Refuses(), "only crawling frameworks: %s", userAgent)
 		}
 	})
 }

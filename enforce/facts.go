@@ -24,6 +24,7 @@ type facts struct {
 	category bots.Category
 	crawler  bool // the wildcard group can bind it
 	verified verify.Identity
+	signed   bool // its signature says who it is
 	checked  bool // verified is the verifier's answer
 
 	inTrap bool // the target is a trap, and the client is one that traps are for

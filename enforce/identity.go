@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/caddyrobots/caddy-robots/bots"
@@ -13,15 +14,22 @@ const maxBotName = 64
 // isPerson reports whether the client is no bot that robots.txt can bind.
 func (f *facts) isPerson() bool { return f.name == "" }
 
-// identify settles the request's one identity: a bot that its address gives away,
-// a catalogue bot that is not a tool, a name that the file knows, a
+// identify settles the request's one identity: a bot that its signature or its
+// address gives away, a catalogue bot that is not a tool, a name that the file knows, a
 // self-declaration, or else a tool.
 func (f *facts) identify(target robots.Target) {
 	f.bot, f.verified = f.Client.Bot, f.Identity
 	name := f.Client.Declared
-	if unmasked := f.Unmasker.Find(f.Peer, f.bot, f.now); unmasked != nil {
+	if signed := f.bySignature(); signed.Name != "" {
+		f.bot, f.verified, name, f.signed = signed.Bot, signed.Identity, signed.Name, true
+		if f.bot == nil {
+			f.Client.Declared, f.Client.Names = name, [3]string{name}
+		}
+	} else if unmasked := f.Unmasker.Find(f.Peer, f.bot, f.now); unmasked != nil {
 		f.bot, f.verified = unmasked, verify.Verified
-	} else if name == "" && f.Client.Names[0] != "" {
+	} else if f.Client.Purpose != "" {
+		name = f.Client.Names[0]
+	} else if name == "" && (f.Client.Names[0] != "" || f.Client.Suffix != "") {
 		f.open = robots.IsRobotsTxt(f.Target) || isOpen(f.Target, target)
 		if f.bot != nil {
 			f.category = f.bot.Category
@@ -35,15 +43,24 @@ func (f *facts) identify(target robots.Target) {
 		f.name, f.category = f.bot.Name, f.bot.Category
 		f.crawler = f.category.Crawls() || f.WildcardBinds[f.category]
 	case name != "":
-		f.name, f.category = clientName(name), bots.Crawler
-		f.crawler = f.Client.Declared != ""
+		f.name, f.category = clientName(name), cmp.Or(f.Client.Purpose, bots.Crawler)
+		f.crawler = f.Client.Declared != "" || f.WildcardBinds[f.Client.Purpose]
 	}
+}
+
+// bySignature returns who the request's signature says that it is from. The name is empty
+// if that changes nothing.
+func (f *facts) bySignature() verify.Signer {
+	if f.HTTP == nil || f.HTTP.Header["Signature-Agent"] == nil {
+		return verify.Signer{}
+	}
+	return f.Verifier.Signer(f.HTTP, f.Method, f.Target, f.Secure, f.Client, f.Peer, f.now)
 }
 
 // namedGroup returns the first of the client's own names that the file has a group
 // for, with or without a version that is attached to it.
 func (f *facts) namedGroup() (string, *robots.Group) {
-	for _, name := range &f.Client.Names {
+	for _, name := range [...]string{cmp.Or(f.Client.Names[0], f.Client.Suffix), f.Client.Names[1], f.Client.Names[2]} {
 		if name == "" || f.rules() == nil {
 			break
 		}

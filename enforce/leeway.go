@@ -41,14 +41,13 @@ func (f *facts) past() *site.Past {
 	return nil
 }
 
-// mayBeNews reports whether this may be Google News fetching what its own group
-// allows. It sends the plain Googlebot's User-Agent.
-func (f *facts) mayBeNews(target robots.Target) bool {
-	if f.name != "Googlebot" || f.identity() != verify.Verified || !f.hasLeeway() {
+// mayBeAnother reports whether this may be another bot that sends the same User-Agent, and
+// fetches what the owner's group for it allows. Google News sends Googlebot's.
+func (f *facts) mayBeAnother(target robots.Target) bool {
+	if f.bot == nil || f.bot.SentFor == "" || f.identity() != verify.Verified || !f.hasLeeway() {
 		return false
 	}
-	news := f.rules().ForToken("Googlebot-News")
-	return f.found.Owner.ForToken("Googlebot-News") != nil && news.Match(target).Allowed()
+	return f.found.Owner.ForToken(f.bot.SentFor) != nil && f.rules().ForToken(f.bot.SentFor).Match(target).Allowed()
 }
 
 // cannotReadTheLine reports whether a search engine is disallowed only by a name that

@@ -2,8 +2,10 @@ package enforce
 
 import (
 	"strings"
+	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/asset"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -36,7 +38,13 @@ func (f *facts) paced(r ruling, target robots.Target) ruling {
 	if r.verdict != Allow || limit.Delay <= 0 {
 		return r
 	}
+	if f.signed && f.Client.Browser && (challenge.Classify(f.HTTP.Header, f.Secure) == challenge.NoPage || asset.IsPath(target.Path())) {
+		return r // a page that it may have must render
+	}
 	if f.hasLeeway() {
+		if f.bot.MaxDelay > 0 {
+			limit.Delay = min(limit.Delay, time.Duration(f.bot.MaxDelay)*time.Second)
+		}
 		if f.bot.IgnoresDelay || asset.IsPath(target.Path()) || f.asksForAsset() {
 			return r
 		}

@@ -1,10 +1,15 @@
 package enforce
 
-import "github.com/caddyrobots/caddy-robots/robots"
+import (
+	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
 
-// isAction reports whether the request may be a webhook, a push or a form, which
+// isAction reports whether the request may be a webhook, a form or an MCP call, which
 // robots.txt does not speak of.
-func (f *facts) isAction() bool { return f.bot != nil && !f.category.Crawls() && !f.reads() }
+func (f *facts) isAction() bool {
+	return !f.reads() && (!f.category.Crawls() || f.category == bots.AIAssistant)
+}
 
 // isBound reports whether the bot is subject to the rules, which there must be.
 func (f *facts) isBound() bool { return f.underWildcard() || f.group() != nil }
@@ -70,7 +75,7 @@ func (f *facts) byRules(target robots.Target) ruling {
 		if f.found.Provisional {
 			r.reason = NoRules
 		}
-	case f.mayBeNews(target) || f.cannotReadTheLine(target):
+	case f.mayBeAnother(target) || f.cannotReadTheLine(target):
 		r.cause = Cause{}
 	case f.inGrace(target):
 		r.reason = Grace

@@ -78,7 +78,7 @@ func (f *facts) isCaught(target robots.Target) bool {
 
 // mayBeTrapped reports whether traps and bans are for this kind of request.
 func (f *facts) mayBeTrapped() bool {
-	if f.Traps == nil || !f.reads() || !f.crawler && (!f.isPerson() || !f.Client.Browser) {
+	if f.Traps == nil || !f.reads() || !f.crawler && (!f.isPerson() || !f.Client.Browser || f.asksForFeed()) {
 		return false
 	}
 	switch f.identity() {
@@ -91,6 +91,12 @@ func (f *facts) mayBeTrapped() bool {
 		return f.Peer.Via == verify.UntrustedProxy && f.banOnAddress() != nil
 	}
 	return f.category != bots.Search
+}
+
+// asksForFeed reports whether a browser's request is a feed reader's, which could not show
+// the ban page.
+func (f *facts) asksForFeed() bool {
+	return f.HTTP != nil && (strings.HasPrefix(f.HTTP.Header.Get("Accept"), "application/rss") || strings.HasPrefix(f.HTTP.Header.Get("Accept"), "application/atom"))
 }
 
 // banOnAddress returns the ban on the client's address, or nil. A forwarding

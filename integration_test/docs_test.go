@@ -53,11 +53,11 @@ func TestCaddyfilesInTheDocs(t *testing.T) {
 func TestDocsListEveryName(t *testing.T) {
 	docs := pages(t)
 	for _, names := range []struct{ page, listing, sources, pattern string }{
-		{"options.md", "(?m)^\\| `(\\w+ { )?%s[ `]", "caddyfile.go", `(?m)^\t+"(\w+)":`},
+		{"options.md", "(?m)^\\| `(\\w+ { )?%s[ `]", "caddyfile*.go", `(?m)^\t+"(\w+)":`},
 		{"observability.md", "(?m)^\\| `caddy_robots_%s` ", "metrics.go", `describe\("(\w+)"`},
 		{"observability.md", "(?m)^\\| `%s` \\| (allow|block|throttle|challenge)", "enforce/decision.go", `Reason = "(\w+)"`},
 		{"lint.md", "(?m)^\\| `%s` ", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
-		{"verification.md", "[` ]%s[`, ]", "verify/operators.go", `"(https://[^"]+|[\w.-]+\.[a-z]+)"`},
+		{"verification.md", "[` ]%s[`, ]", "verify/*.tsv", `[\t ](https://\S+)`},
 	} {
 		paths, _ := filepath.Glob("../" + names.sources)
 		var source strings.Builder

@@ -43,7 +43,7 @@ func (v *Verifier) Unmasker(wanted []*bots.Bot) *Unmasker {
 // for a proxy that people browse through.
 func CanUnmask(b *bots.Bot) bool {
 	i := slices.IndexFunc(operators, func(o operator) bool { return o.runs(b) })
-	return i >= 0 && len(operators[i].lists) > 0 && !slices.Contains(operators[i].lists, googleLists+"user-triggered-fetchers.json")
+	return i >= 0 && len(operators[i].lists) > 0 && !operators[i].shared
 }
 
 // Load starts to load the lists. Until they are there, nobody is unmasked.

@@ -1,5 +1,6 @@
 // Package verify tells a real crawler from one that borrows its name, by the
-// address lists that operators publish and by forward-confirmed reverse DNS.
+// address lists that operators publish and by forward-confirmed reverse DNS, or by a
+// request's signature.
 //
 // Only positive evidence makes an impostor: an outage makes a claim unknown.
 package verify
@@ -10,7 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/signature"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -70,11 +74,16 @@ func (p Peer) Connection() Peer {
 // A Cache is what has been learnt from the network. It outlives a config.
 type Cache struct {
 	lists source.Set[*table]
+	keys  source.Set[*signature.Keys]
 	dns   *dnsCache
+	// checks bounds the processor time that signatures can take, to about a tenth of a core.
+	checks *rate.Limiter
 }
 
 // NewCache returns an empty cache.
-func NewCache() *Cache { return &Cache{dns: newDNSCache()} }
+func NewCache() *Cache {
+	return &Cache{keys: source.Set[*signature.Keys]{NoRedirects: true}, dns: newDNSCache(), checks: rate.NewLimiter(500, 500)}
+}
 
 // A Verifier checks claims. It is safe for concurrent use, and a nil Verifier
 // checks none.
@@ -82,6 +91,7 @@ type Verifier struct {
 	env     source.Env
 	cache   *Cache
 	methods map[*bots.Bot]*method
+	signers map[string]*signer // by Signature-Agent
 	dns     resolver
 }
 
@@ -100,6 +110,7 @@ type Env = source.Env
 // dnsServer is a host and port, or empty for the system's resolver.
 func New(catalogue *bots.Catalogue, cache *Cache, env Env, dnsServer string) *Verifier {
 	v := &Verifier{env: source.WithDefaults(env), cache: cache, methods: make(map[*bots.Bot]*method), dns: newResolver(dnsServer)}
+	v.addKnownSigners(catalogue)
 	for _, o := range operators {
 		m := &method{domains: o.domains}
 		for _, url := range o.lists {
@@ -228,6 +239,9 @@ func (v *Verifier) Renew(now time.Time) {
 	for _, l := range v.lists() {
 		l.renew(v.env, now)
 	}
+	for _, s := range v.allSigners() {
+		s.renew(v.env, now)
+	}
 }
 
 // Health returns the state of the files, and of the lists that have been needed.
@@ -235,6 +249,11 @@ func (v *Verifier) Health() []source.Health {
 	var health []source.Health
 	for _, l := range v.lists() {
 		if h, ok := l.health(); ok {
+			health = append(health, h)
+		}
+	}
+	for _, s := range v.allSigners() {
+		if h, ok := s.health(); ok {
 			health = append(health, h)
 		}
 	}

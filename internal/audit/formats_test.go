@@ -112,7 +112,7 @@ func TestHiddenCrawl(t *testing.T) {
 	assert.InEpsilon(t, 50_000, l.Targets, 0.05)
 	assert.InEpsilon(t, 60_000, l.Addresses, 0.05)
 	assert.Equal(t, Count{"2001:db8:1::/48", 33_334}, l.Networks[0])
-	assert.Equal(t, r.Timeline.Steps[1].Others, r.Timeline.Steps[1].Hidden)
+	assert.Equal(t, r.Timeline.Steps[2].Others, r.Timeline.Steps[2].Hidden)
 	assert.Contains(t, r.Notes[0], "an estimate")
 	assert.Empty(t, r.Suggestions, "the line is closed already")
 }

@@ -15,6 +15,7 @@ const maxNearMisses = 2000
 
 // Knowledge tells the linter what the catalogue knows.
 func Knowledge(catalogue *bots.Catalogue) robots.Knowledge {
+	ignoresDelay := make(map[string]bool)
 	k := robots.Knowledge{Agent: func(name string) robots.Agent {
 		a := robots.Agent{Person: catalogue.IsPersonWord(name), Control: strings.HasPrefix(name, "__usage_")}
 		if b := catalogue.Lookup(name); b != nil {
@@ -29,13 +30,17 @@ func Knowledge(catalogue *bots.Catalogue) robots.Knowledge {
 				a.Sends = "" // it begins with a name of the bot
 			}
 		}
-		// Yandex is the token of a family, and no bot's name.
-		a.IgnoresDelay = a.IgnoresDelay || strings.EqualFold(name, "Yandex")
+		a.IgnoresDelay = a.IgnoresDelay || ignoresDelay[strings.ToLower(name)]
 		return a
 	}}
-	for _, name := range []string{"Googlebot", "Bingbot"} {
-		b := catalogue.Lookup(name)
-		k.Engines = append(k.Engines, robots.Engine{Name: b.Name, Tokens: b.Tokens, IgnoresDelay: b.IgnoresDelay})
+	for _, b := range slices.Backward(catalogue.All()) {
+		if b.Major {
+			k.Engines = append(k.Engines, robots.Engine{Name: b.Name, Tokens: b.Tokens, IgnoresDelay: b.IgnoresDelay})
+		}
+		// A family's token, such as Yandex, may be no bot's name.
+		if family := b.Tokens[len(b.Tokens)-1]; b.IgnoresDelay && b.Category == bots.Search && len(b.Tokens) > 1 && catalogue.Lookup(family) == nil {
+			ignoresDelay[strings.ToLower(family)] = true
+		}
 	}
 	return k
 }

@@ -26,10 +26,13 @@ func (c *composition) announce(log *zap.Logger, a *Additions, site string) {
 	log.Info("new robots.txt rules", zap.String("hash", c.served.Hash), zap.Int("bytes", len(c.served.Text())),
 		zap.Int("groups", groups), zap.Int("rules", rules), zap.Strings("lint_errors", lintErrors(c.owner, catalogue)))
 
-	google := c.served.ForCrawler([]string{"Googlebot"})
-	if m := google.Match(home); !m.Allowed() {
-		log.Warn("robots.txt closes / to Googlebot, so the site will drop out of Google",
-			zap.Stringer("rule", m.Rule), zap.Int("line", m.Rule.Line))
+	for _, b := range catalogue.All() {
+		if !b.Major {
+			continue
+		}
+		if m := c.served.ForCrawler(b.Tokens).Match(home); !m.Allowed() {
+			log.Warn("robots.txt closes / to "+b.Name+", so the site will drop out of its search results", zap.Stringer("rule", m.Rule), zap.Int("line", m.Rule.Line))
+		}
 	}
 	if len(c.kept) > 0 {
 		log.Info("robots.txt names these bots itself, so they keep its rules and nothing is added for them", zap.Strings("bots", c.kept))

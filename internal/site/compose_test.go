@@ -98,7 +98,7 @@ func TestTokensAddressOneBot(t *testing.T) {
 		}
 	}
 	for _, b := range bots.Default().All() {
-		if run := robots.Token(b.Tokens[0]); run != b.Tokens[0] {
+		if run := robots.Token(b.Tokens[0]); run != b.Tokens[0] && b.Category != bots.Browser {
 			for _, other := range users[strings.ToLower(run)] {
 				if other != b && other.Category != bots.Browser {
 					t.Errorf("a group for %s would bind %s", b.Name, other.Name)

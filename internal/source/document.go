@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,9 +68,10 @@ type Copy[T any] struct {
 
 // A Document is the content of a URL, parsed. It is safe for concurrent use.
 type Document[T any] struct {
-	url   string
-	limit int
-	parse func(string) (T, error)
+	url    string
+	limit  int
+	parse  func(string) (T, error)
+	client *http.Client
 
 	copy    atomic.Pointer[Copy[T]]
 	due     atomic.Pointer[time.Time] // of the next fetch; nil before the first
@@ -85,7 +87,7 @@ type Document[T any] struct {
 // newDocument returns a document of at most limit bytes. It does no I/O. A body
 // that parse refuses counts as a failed fetch.
 func newDocument[T any](url string, limit int, parse func(string) (T, error)) *Document[T] {
-	d := &Document[T]{url: url, limit: limit, parse: parse, ready: make(chan struct{})}
+	d := &Document[T]{url: url, limit: limit, parse: parse, client: http.DefaultClient, ready: make(chan struct{})}
 	d.settle = sync.OnceFunc(func() { close(d.ready) })
 	return d
 }
@@ -114,6 +116,17 @@ func (d *Document[T]) Renew(env Env, now time.Time) {
 		}
 		d.fetch(env)
 	}()
+}
+
+// Doubt makes the next Renew fetch, if the last fetch worked and is older than age. It
+// reports whether the copy is that old.
+func (d *Document[T]) Doubt(age time.Duration, now time.Time) bool {
+	c := d.Copy()
+	old := c != nil && now.Sub(c.Fetched) > age
+	if due := d.due.Load(); old && d.problem.Load() == nil && due != nil && due.Sub(now) > fetchTimeout {
+		d.due.CompareAndSwap(due, &now)
+	}
+	return old
 }
 
 func (d *Document[T]) key() string {
@@ -151,7 +164,7 @@ func (d *Document[T]) accept(s stored) error {
 }
 
 func (d *Document[T]) fetch(env Env) {
-	s, err := fetch(env.Context, d.stored, d.url, d.limit)
+	s, err := fetch(env.Context, d.client, d.stored, d.url, d.limit)
 	if err == nil {
 		err = d.accept(s)
 	}
@@ -215,6 +228,9 @@ func health[T any](location string, c *Copy[T], problem *error) Health {
 // A Set holds documents by URL, so that a reload finds those of the config
 // before it. The zero value is empty, and it is safe for concurrent use.
 type Set[T any] struct {
+	// NoRedirects makes a redirect a failed fetch.
+	NoRedirects bool
+
 	mu        sync.Mutex
 	documents map[string]*Document[T]
 }
@@ -228,6 +244,9 @@ func (s *Set[T]) Document(url string, limit int, parse func(string) (T, error)) 
 	}
 	if s.documents[url] == nil {
 		s.documents[url] = newDocument(url, limit, parse)
+		if s.NoRedirects {
+			s.documents[url].client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+		}
 	}
 	return s.documents[url]
 }

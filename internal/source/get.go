@@ -46,12 +46,12 @@ func (e StatusError) Error() string { return fmt.Sprintf("the server answered %d
 
 // Get returns the body at a URL, following redirects.
 func Get(ctx context.Context, url string, limit int) (string, error) {
-	c, err := fetch(ctx, stored{}, url, limit)
+	c, err := fetch(ctx, http.DefaultClient, stored{}, url, limit)
 	return string(c.Body), err
 }
 
 // fetch returns the document at location, which is old if that is still current.
-func fetch(ctx context.Context, old stored, location string, limit int) (stored, error) {
+func fetch(ctx context.Context, client *http.Client, old stored, location string, limit int) (stored, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
@@ -65,7 +65,7 @@ func fetch(ctx context.Context, old stored, location string, limit int) (stored,
 	if old.LastModified != "" {
 		req.Header.Set("If-Modified-Since", old.LastModified)
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
 		return stored{}, withoutURL(err)
 	}
