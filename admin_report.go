@@ -49,7 +49,7 @@ func (a *App) status() api.Status {
 	if a.redis != nil {
 		s.Redis = new(a.redis.Health())
 	}
-	if a.usesBans() {
+	if a.hasTraps() || a.redis != nil {
 		s.Bans = a.state.bans.Count(time.Now())
 	}
 	return s

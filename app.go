@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"weak"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
@@ -25,7 +27,7 @@ func init() { caddy.RegisterModule(App{}) }
 
 // App holds what all robots handlers share. It need not be configured.
 type App struct {
-	// The URL of a Redis or Valkey server through which instances share budgets
+	// The URL of a Redis or Valkey server, or of a Sentinel or Cluster, through which instances share budgets
 	// and bans, such as `rediss://:{env.PASSWORD}@host:6379/0`. While it is down,
 	// each instance goes on by itself. Default: this process's memory.
 	Redis string `json:"redis,omitempty"`
@@ -53,10 +55,14 @@ type App struct {
 	redisKey  redisKey
 	state     *state
 	handlers  []*Handler
+	shared    *site.Shared
+	polls     int        // so far
 	placed    *sync.Once // see place.go
 
 	inherited     map[string]site.Legacy // by the key of the handler that left it
 	warnOfMatcher func(error)
+	predecessor   weak.Pointer[App] // weak, or each config would keep all before it alive
+	stopped       *atomic.Bool
 	stop          func()
 }
 
@@ -88,7 +94,8 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.ctx, a.log, a.events = ctx, ctx.Logger(), events.(*caddyevents.App)
-	a.advisor, a.placed = enforce.NewAdvisor(a.log), new(sync.Once)
+	a.advisor, a.placed, a.shared = enforce.NewAdvisor(a.log), new(sync.Once), new(site.Shared)
+	a.stopped = new(atomic.Bool)
 	var warned sync.Once
 	a.warnOfMatcher = func(err error) {
 		warned.Do(func() { a.log.Warn("an exempt matcher failed, so the request passes", zap.Error(err)) })

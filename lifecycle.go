@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
@@ -23,6 +24,7 @@ func (a *App) inherit() {
 	if running == nil {
 		return
 	}
+	a.predecessor = weak.Make(running)
 	a.state.files.Remember(a.state.history)
 	for _, h := range running.handlers {
 		h.site.Remember(time.Now())
@@ -38,19 +40,16 @@ func (a *App) Start() error {
 	for _, h := range a.handlers {
 		key := h.site.Past().Key()
 		keys = append(keys, key)
-		h.site.Inherit(a.inherited[key.String()], now)
-		if h.policy.Traps != nil {
-			h.policy.Traps.Lay(h.site.Legacy().Traps, now)
-		}
+		h.inherit(a.inherited[key.String()], now)
 		if h.policy.Unmasker != nil {
 			h.policy.Unmasker.Load(now)
 		}
 	}
 	a.state.files.Retain(keys)
-	if a.redis != nil {
-		a.redis.Start(a.state.applyBan)
-	}
 	a.poll(now)
+	a.state.app.Store(a)
+	a.state.remember()
+	a.startRedis()
 
 	ctx, cancel := context.WithCancel(a.ctx)
 	var background sync.WaitGroup
@@ -69,6 +68,28 @@ func (a *App) Start() error {
 	return nil
 }
 
+// startRedis connects, and follows other instances' bans if this config has a use for them.
+func (a *App) startRedis() {
+	switch {
+	case a.redis != nil && a.hasTraps():
+		a.redis.Start(a.state.applyBan)
+	case a.redis != nil:
+		a.redis.Start(nil)
+	}
+}
+
+func (a *App) hasTraps() bool {
+	return slices.ContainsFunc(a.handlers, func(h *Handler) bool { return h.policy.Traps != nil })
+}
+
+// inherit gives a handler what its predecessor left.
+func (h *Handler) inherit(legacy site.Legacy, now time.Time) {
+	h.site.Inherit(legacy, now)
+	if h.policy.Traps != nil {
+		h.policy.Traps.Lay(h.site.Legacy().Traps, now)
+	}
+}
+
 // every calls do at an interval, until ctx ends.
 func every(ctx context.Context, interval time.Duration, do func(now time.Time)) {
 	for tick := time.Tick(interval); ; {
@@ -85,9 +106,13 @@ func (a *App) poll(now time.Time) {
 	a.verifier.Renew(now)
 	a.state.files.Sweep(now)
 	a.announceCrawls(now)
-	for _, h := range a.handlers {
+	// An edit that keeps a file's size and time shows only if the file is read. The sites
+	// take turns at that, a few in each poll.
+	turns := 1 + len(a.handlers)/16
+	a.polls++
+	for i, h := range a.handlers {
 		h.site.Additions().Poll(a.env, now)
-		h.site.Poll(a.log, now)
+		h.site.Poll(a.log, now, (i+a.polls)%turns == 0)
 	}
 }
 
@@ -96,6 +121,12 @@ func (a *App) Stop() error {
 	if a.stop != nil {
 		a.stop()
 	}
+	// If this config was rejected after its start, the one before it goes on.
+	if running := a.predecessor.Value(); running != nil && a.state.app.Load() == a && !running.stopped.Load() {
+		a.state.app.Store(running)
+		running.startRedis()
+	}
+	a.stopped.Store(true)
 	return nil
 }
 

@@ -176,7 +176,7 @@ func (h *Handler) selectAll(names []string) []*bots.Bot {
 }
 
 func (h *Handler) newSite(past *site.Past) (s *site.Site, err error) {
-	additions := &site.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps, Grants: h.grants(), Signals: h.Signals}
+	additions := &site.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps, Grants: h.grants(), Signals: h.Signals, Shared: h.app.shared}
 	for _, name := range h.WildcardBinds {
 		additions.WildcardBinds = append(additions.WildcardBinds, bots.Category(name))
 	}

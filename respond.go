@@ -135,6 +135,10 @@ func explain(b []byte, d *enforce.Decision) []byte {
 	case enforce.Impostor:
 		add("This address is not one of ", d.Bot, "'s: ")
 	case enforce.Trap, enforce.Banned:
+		if d.Cause.Key == manualBan {
+			add(d.Bot, "'s address is banned for a while, by this site's owner")
+			return b
+		}
 		add(d.Bot, "'s address is banned for a while, for a request that ignored ")
 	default:
 		add(d.Bot, " may not fetch this: ")

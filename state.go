@@ -13,6 +13,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/record"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
@@ -29,12 +30,14 @@ type (
 	redisKey struct{ url string }
 )
 
-// state is all that this process has learnt. No option shapes it, and it keeps
-// nothing of any config.
+// state is all that this process has learnt. No option shapes it.
 type state struct {
 	ctx    context.Context // of fetches and lookups, which a reload must not end
 	cancel context.CancelFunc
 	since  atomic.Pointer[time.Time] // the counts began
+
+	app    atomic.Pointer[App] // of the running config, for its log and storage; nil before any has started
+	memory memory
 
 	budgets    *ratelimit.Memory
 	bans       *bans.Bans
@@ -55,6 +58,7 @@ func newState() (caddy.Destructor, error) {
 		files: site.NewFiles(ctx), history: site.NewHistory(), verified: verify.NewCache(),
 		challenges: challenge.NewState(), keys: challenge.NewKeyring(),
 	}
+	s.memory.restored, s.memory.keeper = make(chan struct{}), record.NewKeeper[savedState]()
 	s.since.Store(new(time.Now()))
 	return s, nil
 }
@@ -62,18 +66,23 @@ func newState() (caddy.Destructor, error) {
 // Destruct implements [caddy.Destructor].
 func (s *state) Destruct() error {
 	s.cancel()
+	s.saveLast()
 	return nil
 }
 
-// applyBan takes in another instance's news.
-func (s *state) applyBan(b redis.Ban) { s.bans.Apply(bans.Ban(b), time.Now()) }
+// applyBan takes in another instance's news, which is later than what was stored.
+func (s *state) applyBan(b redis.Ban) {
+	<-s.memory.restored
+	s.bans.Apply(bans.Ban(b), time.Now())
+}
 
 type pooledRedis struct{ *redis.Store }
 
 // Destruct implements [caddy.Destructor].
 func (r pooledRedis) Destruct() error { return r.Close() }
 
-func currentLogger() *zap.Logger { return caddy.Log().Named(appName) }
+// logger returns the running config's. Only that reaches a log which includes "robots".
+func (s *state) logger() *zap.Logger { return s.app.Load().log }
 
 // acquire takes references to the state that outlives a reload.
 func (a *App) acquire() error {
@@ -87,7 +96,7 @@ func (a *App) acquire() error {
 	}
 	key := redisKey{expandURL(a.Redis)}
 	pooled, _, err = pool.LoadOrNew(key, func() (caddy.Destructor, error) {
-		store, err := redis.New(key.url, a.state.budgets, currentLogger)
+		store, err := redis.New(key.url, a.state.budgets, a.state.logger)
 		return pooledRedis{store}, err
 	})
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
-	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
 )
 
 func TestCrawlersAreIdentified(t *testing.T) {
@@ -39,14 +38,6 @@ func TestAIListIsInTheCatalogue(t *testing.T) {
 		name := product(row[0])
 		assert.Equal(t, !slices.Contains(everydayWords, name), Default().Lookup(name) != nil, name)
 	}
-}
-
-func BenchmarkIdentifyBrowser(b *testing.B) {
-	agents, recipe, catalogue := corpus.Browsers(b), corpus.Recipe(b), Default()
-	versus.Run(b,
-		versus.Each("ours", agents, func(ua string) { catalogue.Identify(ua) }),
-		versus.Each("first-sight", agents, func(ua string) { catalogue.read(ua) }),
-		versus.Each("recipe", agents, func(ua string) { recipe.MatchString(ua) }))
 }
 
 // Each source of bots.tsv in turn stands for a list that the catalogue has not

@@ -45,6 +45,11 @@ func (a *Advisor) route(peer verify.Peer) {
 		return
 	}
 	a.untrusted.Do(func() {
+		if !peer.Addr.IsValid() {
+			a.log.Warn("a request was forwarded by a proxy on a Unix socket that Caddy does not trust; such requests are not verified, and cause no ban",
+				zap.String("fix", "if it is yours, add trusted_proxies_unix to the global servers options"))
+			return
+		}
 		a.log.Warn("a request was forwarded by a proxy that is not in trusted_proxies; such requests are not verified, and cause no ban",
 			zap.Stringer("proxy", peer.Addr),
 			zap.String("fix", "if it is yours, add it to trusted_proxies in the global servers options"))

@@ -7,58 +7,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
-	"github.com/temoto/robotstxt"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
-	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
-
-var userAgents = map[string]string{
-	"Googlebot": "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)",
-	"AhrefsBot": "Mozilla/5.0 (compatible; AhrefsBot/7.0; +http://ahrefs.com/robot/)",
-	"GPTBot":    "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; compatible; GPTBot/1.2; +https://openai.com/gptbot)",
-}
-
-// BenchmarkDecideCorpus times a whole decision, from the User-Agent to the
-// budget, beside the peer's choice of group and match, which is given the token.
-// Both go through all rows of the verdicts in each round.
-func BenchmarkDecideCorpus(b *testing.B) {
-	type probe struct {
-		policy                   *Policy
-		peer                     *robotstxt.RobotsData
-		token, userAgent, target string
-		site                     string
-	}
-	sites, budgets := make(map[string]probe), ratelimit.NewMemory()
-	for host, text := range corpus.Files(b) {
-		if peer, err := robotstxt.FromString(text); err == nil {
-			sites[host] = probe{policy: NewPolicy(Compile(text), budgets), peer: peer, site: host}
-		}
-	}
-	var probes []*probe
-	for _, row := range corpus.Rows(b, "verdicts.tsv.gz") {
-		if p, ok := sites[row[0]]; ok {
-			p.token, p.userAgent, p.target = row[1], userAgents[row[1]], row[2]
-			probes = append(probes, &p)
-		}
-	}
-	catalogue, now := bots.Default(), time.Now()
-	versus.Run(b,
-		versus.Each("ours", probes, func(p *probe) {
-			p.policy.Decide(&Request{Client: catalogue.Identify(p.userAgent), Site: p.site, Method: "GET", Target: p.target}, now)
-		}),
-		versus.Each("same-job", probes, func(p *probe) {
-			var buf [256]byte
-			p.policy.Source.(*Snapshot).ForCrawler([]string{p.token}).Match(robots.NewTarget(p.target, buf[:]))
-		}),
-		versus.Each("temoto", probes, func(p *probe) { p.peer.TestAgent(p.target, p.token) }))
-}
 
 // realRules returns a file of n rules drawn from real files, and targets of
 // which half match one of them.
@@ -94,14 +49,6 @@ func matching(b *testing.B, name string, rules int) versus.Side {
 	return versus.Each(name, slices.Repeat(targets, 10), func(target string) { g.Match(robots.NewTarget(target, buf[:])) })
 }
 
-func BenchmarkMatch12Rules(b *testing.B) {
-	text, targets := realRules(b, 12)
-	peer, err := robotstxt.FromString(text)
-	require.NoError(b, err)
-	g := peer.FindGroup("*")
-	versus.Run(b, matching(b, "ours", 12), versus.Each("temoto", slices.Repeat(targets, 10), func(target string) { g.Test(target) }))
-}
-
 func BenchmarkMatchManyRules(b *testing.B) {
 	versus.Run(b, matching(b, "500-rules", 500), matching(b, "5000-rules", 5000))
 }
@@ -115,13 +62,6 @@ func BenchmarkMatchWorstCase(b *testing.B) {
 	for b.Loop() {
 		require.True(b, g.Match(target).Abandoned)
 	}
-}
-
-func BenchmarkParseCorpus(b *testing.B) {
-	files := slices.Collect(maps.Values(corpus.Files(b)))
-	versus.Run(b,
-		versus.Each("temoto", files, func(text string) { _, _ = robotstxt.FromString(text) }), // it refuses a few
-		versus.Each("ours", files, func(text string) { robots.Parse(text) }))
 }
 
 // BenchmarkParseSize reports the cost of a KiB, in a small file and in the largest.

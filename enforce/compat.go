@@ -172,7 +172,7 @@ func (s *Static) Rules(r *http.Request, host string, now time.Time) (*Snapshot, 
 func (s *Static) Remember(now time.Time) { s.site.Remember(now) }
 
 // Poll applies an edit of the file, and logs new rules. Only one goroutine may call it.
-func (s *Static) Poll(log *zap.Logger, now time.Time) { s.site.Poll(log, now) }
+func (s *Static) Poll(log *zap.Logger, now time.Time) { s.site.Poll(log, now, true) }
 
 // Announced returns the hash of the rules that were last logged.
 func (s *Static) Announced() string { return s.site.Legacy().Announced }

@@ -59,7 +59,7 @@ func (s *fixture) verifying(tb testing.TB) *fixture {
 // edit replaces the rules, as a reload does.
 func (s *fixture) edit(text string) {
 	old := s.Rules
-	old.Poll(zap.NewNop(), s.now)
+	old.Poll(zap.NewNop(), s.now, true)
 	old.Remember(s.now)
 	s.Rules, _ = site.NewText(text, old.Additions(), s.past) // no test's text is too large
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"net/url"
 	"testing"
 
 	"github.com/caddyserver/caddy/v2"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
-	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
 )
 
 // wikimedia returns a directive with a large site's rules and the AI list. Its
@@ -30,23 +28,6 @@ func runningServer(b testing.TB) *caddyhttp.Server {
 	app, err := caddy.ActiveContext().App("http")
 	require.NoError(b, err)
 	return app.(*caddyhttp.App).Servers["srv0"]
-}
-
-// BenchmarkHandlerOnPerson times the handler alone, on requests as Caddy prepares them.
-func BenchmarkHandlerOnPerson(b *testing.B) {
-	agents, recipe := corpus.Browsers(b), corpus.Recipe(b)
-	start(b, "", wikimedia(b))
-	server, w := runningServer(b), httptest.NewRecorder()
-	handler := server.Routes[0].Handlers[0]
-	next := caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { return nil })
-	prepare := func(userAgent string) *http.Request {
-		r := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/a"}, RequestURI: "/a", Header: http.Header{"User-Agent": {userAgent}}}
-		return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, server)
-	}
-	versus.Run(b,
-		versus.Prepared("ours", agents, prepare, func(r *http.Request) { _ = handler.ServeHTTP(w, r, next) }),
-		versus.Each("recipe", agents, func(ua string) { recipe.MatchString(ua) }))
-	require.Empty(b, w.Header())
 }
 
 // BenchmarkMillionClients fills every table at once: each request has a host, an

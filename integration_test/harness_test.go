@@ -79,7 +79,8 @@ type server struct {
 	t                   testing.TB
 	dir, address, admin string
 	client              *http.Client
-	site                string // that was last loaded
+	site                string    // that was last loaded
+	process             *exec.Cmd // that was last run
 }
 
 func newServer(t testing.TB) *server {
@@ -171,9 +172,19 @@ func (s *server) command(name, caddyfile string) *exec.Cmd {
 func (s *server) runProcess(global, site string, env ...string) (pid int) {
 	cmd := s.command("run", s.caddyfile(global, site))
 	cmd.Env = append(cmd.Env, env...)
+	started := func() int { return len(s.logged("caddy.log", "serving initial configuration")) }
+	before := started()
 	testenv.Start(s.t, cmd, s.address)
-	eventually(s.t, func() bool { return len(s.logged("caddy.log", "serving initial configuration")) > 0 })
+	eventually(s.t, func() bool { return started() > before })
+	s.process = cmd
 	return cmd.Process.Pid
+}
+
+// stop ends the process that was last run.
+func (s *server) stop(signal os.Signal) {
+	require.NoError(s.t, s.process.Process.Signal(signal))
+	_ = s.process.Wait() // it reports the signal
+	s.client.CloseIdleConnections()
 }
 
 // inline returns a directive with these rules and further options.

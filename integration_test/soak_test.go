@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/sha256"
+	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -17,9 +19,12 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/quic-go/quic-go/http3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/websocket"
+
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
 func heapInUse() int64 {
@@ -43,7 +48,8 @@ func ourGoroutines() (stacks []string) {
 }
 
 // soakStatuses returns the right answers to a request in the soak. The file always
-// closes /private/ and has a delay. The backend's rules come and go.
+// closes /private/ and has a delay. The backend's rules come and go. The scraper poses as
+// Chrome, and the person has a pass.
 func soakStatuses(userAgent string, fromFile bool, target string) []int {
 	switch {
 	case userAgent == person || userAgent == "curl/8":
@@ -52,7 +58,7 @@ func soakStatuses(userAgent string, fromFile bool, target string) []int {
 		return []int{403}
 	case !fromFile:
 		return []int{200, 403}
-	case userAgent == googlebot:
+	case userAgent == googlebot || userAgent == chrome:
 		return []int{200}
 	}
 	return []int{200, 429}
@@ -61,39 +67,69 @@ func soakStatuses(userAgent string, fromFile bool, target string) []int {
 func TestSoak(t *testing.T) {
 	const reloads = 200
 	failures := []http.HandlerFunc{answer(200, private), hang, raw(""), raw("\x00garbage"), answer(200, closed), answer(500, ""), answer(200, "<html>")}
-	b := startBackend(t, failures[0])
+	b, redis := startBackend(t, failures[0]), testenv.StartRedis(t)
 	s := newServer(t)
 	s.write("robots.txt", private)
+	s.write("list.txt", "User-agent: Listed\nDisallow: /\n")
+	secure := testenv.FreeAddress(t)
+	_, securePort, _ := net.SplitHostPort(secure)
+	global := "grace_period 1s\n" + behindProxy + "robots {\nredis redis://" + redis.Address + "\nverify {\nranges Googlebot 192.0.2.0/24\n}\n}"
 	load := func(i int) {
-		s.load("servers {\nprotocols h1 h2c\ntrusted_proxies static 127.0.0.1/32\ntrusted_proxies_strict\n}\ngrace_period 1s\n"+unverified,
-			fmt.Sprintf("http://file.test:$PORT {\nrobots {\nfile $DIR/robots.txt\ntrap /trap/\ncontact %d\n}\n%s}\n", i, b.proxy())+
-				"http://*.own.test:$PORT {\nrobots {\nrefresh 10ms\ndisallow ai_training\n}\n"+b.proxy()+"}")
+		file := fmt.Sprintf("robots {\nfile $DIR/robots.txt\ntrap /trap/\ninclude $DIR/list.txt\npreset mediawiki\nzone all\ncontact %d\n%s\n}\n%s", i, always, b.proxy())
+		own := "robots {\nrefresh 10ms\ndisallow ai_training\nchallenge\n}\n" + b.proxy()
+		s.load(global, "http://file.test:$PORT {\n"+file+"}\nhttp://*.own.test:$PORT {\n"+own+"}\n"+
+			"https://file.test:"+securePort+" {\ntls internal\n"+file+"}\nhttps://*.own.test:"+securePort+" {\ntls internal\n"+own+"}")
 	}
 	load(0)
-	h2 := *s
-	h2.client = &http.Client{Transport: &http.Transport{Protocols: new(http.Protocols)}}
-	h2.client.Transport.(*http.Transport).Protocols.SetUnencryptedHTTP2(true)
+	over := func(transport http.RoundTripper) *server {
+		return &server{t: t, address: secure, client: &http.Client{Transport: transport, Timeout: 5 * time.Second}}
+	}
+	h2 := over(&http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true, ServerName: "file.test"}})
+	quic := &http3.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, ServerName: "file.test"}}
+	defer quic.Close()
+	eventually(t, func() bool {
+		_, err := h2.try(person, "/", "Scheme: https", "Host: file.test")
+		return err == nil
+	})
+	// A pass is good for only so many pages, so the person has many.
+	hosts := []string{"Host: file.test", "Host: 0.own.test", "Host: 1.own.test", "Host: 2.own.test"}
+	var passes [4][101]string
+	for n, host := range hosts {
+		s.get(gptbot, "/", host)
+		for i := range passes[n] {
+			cookie, _, _ := strings.Cut(s.post("/private/a", "robots_continue=1", host).header.Get("Set-Cookie"), ";")
+			passes[n][i] = "Cookie: " + cookie
+		}
+	}
 
 	done := make(chan struct{})
 	var wg sync.WaitGroup
-	var people, refused atomic.Int64
-	for _, client := range []*server{s, &h2} {
-		for _, userAgent := range []string{person, person, gptbot, googlebot, "AcmeBot/1", "curl/8"} {
+	var people, refused [3]atomic.Int64
+	for protocol, client := range []*server{s, h2, over(quic)} {
+		for _, userAgent := range []string{person, chrome, gptbot, googlebot, "AcmeBot/1", "curl/8"} {
 			wg.Go(func() {
 				for i := 0; !isClosed(done); i++ {
-					host := []string{"Host: file.test", fmt.Sprintf("Host: %d.own.test", i%7)}[i%2]
-					target := []string{"/", "/private/a", "/a?b"}[i%3]
-					resp, err := client.try(userAgent, target, host, from(fmt.Sprint("192.0.2.", i%200)))
+					n := i % 2 * (1 + i/2%3)
+					host := hosts[n]
+					target := []string{"/", "/private/a", "/a?b"}[i/6%3]
+					headers := []string{host, wantsPage, from(fmt.Sprint("192.0.2.", i%200))}
+					if client != s {
+						headers = append(headers, "Scheme: https")
+					}
+					if userAgent == person {
+						headers = append(headers, passes[n][i%len(passes[n])])
+					}
+					resp, err := client.try(userAgent, target, headers...)
 					if err != nil {
 						continue // Caddy closes connections at a reload
 					}
 					assert.Contains(t, soakStatuses(userAgent, i%2 == 0, target), resp.status, "%s %s %s: %s", userAgent, host, target, resp.body)
 					if userAgent == person {
-						people.Add(1)
+						people[protocol].Add(1)
 					} else if resp.status != 200 {
-						refused.Add(1)
+						refused[protocol].Add(1)
 					}
-					time.Sleep(time.Millisecond) // leaves the reloads their turn
+					time.Sleep(3 * time.Millisecond) // leaves the reloads their turn
 				}
 			})
 		}
@@ -104,15 +140,20 @@ func TestSoak(t *testing.T) {
 			s.write("robots.txt", fmt.Sprintf("%sCrawl-delay: 0.%d\n", private, i))
 		}
 		load(i)
+		s.try(chrome, "/trap/", "Host: file.test", from(fmt.Sprint("198.51.100.", i)))
+		s.report("")
 		time.Sleep(10 * time.Millisecond)
 	}
 	b.set(failures[0])
 	close(done)
 	wg.Wait()
 	h2.client.CloseIdleConnections()
-	t.Logf("%d people's requests, %d refusals of bots", people.Load(), refused.Load())
-	assert.Positive(t, people.Load())
-	assert.Positive(t, refused.Load())
+	for i := range people {
+		t.Logf("HTTP/%d: %d people's requests, %d refusals of bots", i+1, people[i].Load(), refused[i].Load())
+		assert.Positive(t, people[i].Load())
+		assert.Positive(t, refused[i].Load())
+	}
+	assert.Positive(t, s.bans().Total)
 	assert.Empty(t, s.logged("caddy.log", "panic"))
 
 	require.NoError(t, caddy.Stop())

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -157,4 +158,32 @@ func peakMiB(b *testing.B, pid int) float64 {
 	require.NotNil(b, peak)
 	kib, _ := strconv.ParseFloat(peak[1], 64)
 	return kib / 1024
+}
+
+// BenchmarkThousandSites runs sites that each have a file, added lines, a trap, and one
+// shared list of 58 KB. The memory is the peak, once a bot has been to each.
+func BenchmarkThousandSites(b *testing.B) {
+	s, list, config := newServer(b), "", ""
+	for i := 0; len(list) < 58_000; i++ {
+		list += fmt.Sprintf("User-agent: Listed%dBot\nDisallow: /\n\n", i)
+	}
+	s.write("list.txt", list)
+	for i := range 1000 {
+		s.write(fmt.Sprint(i, ".txt"), fmt.Sprintf("User-agent: *\nDisallow: /private-%d/\n", i))
+		config += fmt.Sprintf("http://%d.test:$PORT {\nrobots {\nfile $DIR/%[1]d.txt\ndisallow ai_training\ntrap /trap/\ninclude $DIR/list.txt\n}\n}\n", i)
+	}
+	b.ReportMetric(0, "ns/op")
+	for _, run := range []string{"first", "restart"} {
+		start := time.Now()
+		pid := s.runProcess(unverified, config)
+		b.ReportMetric(time.Since(start).Seconds(), run+":start-s")
+		for i := range 1000 {
+			require.Equal(b, 403, s.get("Listed7Bot/1", "/", fmt.Sprintf("Host: %d.test", i)).status)
+		}
+		before := cpuTime(b, pid)
+		time.Sleep(35 * time.Second) // so that it saves its state once
+		b.ReportMetric(100*(cpuTime(b, pid)-before).Seconds()/35, run+":idle-%")
+		b.ReportMetric(peakMiB(b, pid), run+":peak-MiB")
+		s.stop(syscall.SIGKILL)
+	}
 }

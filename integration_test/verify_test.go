@@ -176,7 +176,7 @@ func TestGrace(t *testing.T) {
 		assert.Len(t, s.logged("caddy.log", "new robots.txt rules"), 2, "a reload is no new version")
 		require.NoError(t, caddy.Stop())
 		s.load(ownRanges, file)
-		expect(s, "403 403")
+		expect(s, "200 403")
 	})
 	t.Run("reload", func(t *testing.T) {
 		s := start(t, ownRanges, sites(inline(private), inline(closed)))

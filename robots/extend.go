@@ -18,6 +18,7 @@ type Block struct {
 
 // Blocks returns the file's groups as they are written.
 func (f *File) Blocks() []Block {
+	f = f.whole()
 	blocks := make([]Block, len(f.sections))
 	for i, s := range f.sections {
 		blocks[i] = Block{Rules: slices.Clone(s.rules), Delay: s.delay, Signals: slices.Clone(s.signals)}
@@ -35,9 +36,23 @@ func (f *File) Blocks() []Block {
 func (f *File) Append(blocks []Block) string {
 	var b strings.Builder
 	b.WriteString(f.text)
-	n := len(f.sections)
-	writeBlocks(&b, blocks, n > 0 && !f.sections[n-1].hasRule)
+	writeBlocks(&b, blocks, f.whole().endsOpen())
 	return b.String()
+}
+
+// endsOpen reports whether Google would join the file's last group to one that followed.
+func (f *File) endsOpen() bool { return len(f.sections) > 0 && !f.sections[len(f.sections)-1].hasRule }
+
+// startBlock ends the text so far. If it is open, an empty rule closes its list of agents
+// without changing a verdict.
+func startBlock(b *strings.Builder, open bool) {
+	endLine(b)
+	if open {
+		b.WriteString("Disallow:\n")
+	}
+	if b.Len() > 0 {
+		b.WriteString("\n")
+	}
 }
 
 // DisallowEverywhere returns the file's text with the paths disallowed for
@@ -47,6 +62,7 @@ func (f *File) Append(blocks []Block) string {
 // stop at the first match. The exception is a group that Google joins to the
 // next: a rule would part them, so its agents get a second group at the end.
 func (f *File) DisallowEverywhere(paths []string) string {
+	f = f.whole()
 	var rest Block
 	for _, path := range paths {
 		rest.Rules = append(rest.Rules, Rule{Value: path})
@@ -79,21 +95,14 @@ func (f *File) DisallowEverywhere(paths []string) string {
 // reads section i and the next as one group.
 func (f *File) joinsNext(i int) bool { return !f.sections[i].hasRule && i+1 < len(f.sections) }
 
-// writeBlocks writes the blocks that have agents. If open, the text so far ends
-// in a list of agents, which an empty rule closes without changing a verdict.
+// writeBlocks writes the blocks that have agents.
 func writeBlocks(b *strings.Builder, blocks []Block, open bool) {
 	for _, block := range blocks {
 		if len(block.Agents) == 0 {
 			continue
 		}
-		endLine(b)
-		if open {
-			b.WriteString("Disallow:\n")
-			open = false
-		}
-		if b.Len() > 0 {
-			b.WriteString("\n")
-		}
+		startBlock(b, open)
+		open = false
 		if block.Comment != "" {
 			b.WriteString("# " + block.Comment + "\n")
 		}

@@ -22,6 +22,7 @@ type File struct {
 	byName   map[string]*Group
 	byToken  map[string]*Group // only where a leading run adds to byName
 
+	tail      *tail       // see Join
 	asWritten *File       // see AsWritten
 	signals   []Signal    // all, in the order of their lines
 	leading   []Signal    // those before any group
@@ -155,7 +156,11 @@ func (f *File) Wildcard() *Group { return f.wildcard }
 // Named returns the group that has exactly this name, in any letter case, or nil.
 func (f *File) Named(name string) *Group {
 	var buf [64]byte
-	return f.byName[string(appendLower(buf[:0], name))]
+	g := f.byName[string(appendLower(buf[:0], name))]
+	if g == nil && f.tail != nil {
+		return f.tail.shift(f.tail.Named(name))
+	}
+	return g
 }
 
 // ForToken returns the group for a crawler's product token, or nil. Unlike
@@ -167,7 +172,11 @@ func (f *File) ForToken(token string) *Group {
 	if g := f.byToken[string(lower)]; g != nil {
 		return g
 	}
-	return f.byName[string(lower)]
+	g := f.byName[string(lower)]
+	if g == nil && f.tail != nil {
+		return f.tail.shift(f.tail.ForToken(token))
+	}
+	return g
 }
 
 // ForTokens returns the group of the first token that has one, or nil.
@@ -192,11 +201,16 @@ func (f *File) ForCrawler(tokens []string) *Group {
 func (f *File) Text() string { return f.text }
 
 // Counts returns the number of groups, as written, and of rules.
-func (f *File) Counts() (groups, rules int) { return len(f.sections), len(f.rules) }
+func (f *File) Counts() (groups, rules int) {
+	if f.tail != nil {
+		groups, rules = f.tail.Counts()
+	}
+	return groups + len(f.sections), rules + len(f.rules)
+}
 
 // IsPage reports whether the file is a web page that was sent in its place.
 func (f *File) IsPage() bool {
-	return len(f.sections) == 0 && strings.HasPrefix(strings.TrimLeft(f.text, "\ufeff \t\r\n"), "<")
+	return len(f.sections) == 0 && f.tail == nil && strings.HasPrefix(strings.TrimLeft(f.text, "\ufeff \t\r\n"), "<")
 }
 
 // IsBinary reports whether the file is not text, as UTF-16 without a byte order
@@ -208,6 +222,9 @@ func (f *File) IsBinary() bool {
 // SameRules reports whether f and other have the same agents and rules in the
 // same order, whatever their comments and other lines.
 func (f *File) SameRules(other *File) bool {
+	if f != other && (f.tail == nil || other.tail == nil || f.tail.File != other.tail.File) {
+		f, other = f.whole(), other.whole()
+	}
 	return f == other || slices.EqualFunc(f.sections, other.sections, func(a, b section) bool {
 		return slices.EqualFunc(a.agents, b.agents, func(a, b agent) bool { return a.name == b.name }) &&
 			slices.EqualFunc(a.rules, b.rules, func(a, b Rule) bool { return a.Allow == b.Allow && a.Value == b.Value })

@@ -112,7 +112,7 @@ func (f *File) Lint(k Knowledge) []Finding {
 	if k.Agent == nil {
 		k.Agent = func(string) Agent { return Agent{} }
 	}
-	l := linter{File: f, Knowledge: k}
+	l := linter{File: f.whole(), Knowledge: k}
 	l.run()
 	slices.SortStableFunc(l.findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
 	return l.findings

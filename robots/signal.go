@@ -93,6 +93,9 @@ func (f *File) compileSignals(use Use) *File {
 // these tokens, or else the zero value. The signals are those of the crawler's group,
 // and those before any group belong to the wildcard's.
 func (f *File) Objection(use Use, tokens []string, t Target) Signal {
+	if g := f.ForTokens(tokens); f.tail != nil && g != nil && g.Line > f.tail.offset {
+		return Signal{} // a tail has none
+	}
 	if said := f.said[use]; said != nil {
 		if r := said.ForCrawler(tokens).Match(t).Rule; r != nil && r.Allow {
 			i, _ := slices.BinarySearchFunc(f.signals, r.Line, func(s Signal, line int) int { return cmp.Compare(s.Line, line) })

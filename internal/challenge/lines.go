@@ -204,6 +204,17 @@ func (t *total) status() LineStatus {
 	return s
 }
 
+// Restore adds counts that were kept from an earlier run.
+func (s *State) Restore(lines []LineStatus) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range lines {
+		t := s.total(l.Site, strings.TrimPrefix(l.Rule, robots.Rule{}.String()))
+		t.line, t.shown, t.clicks = l.Line, t.shown+l.Shown, t.clicks+l.Clicks
+		t.warned = t.hitsPeople()
+	}
+}
+
 // Status returns the lines on which pages were shown, the busiest first.
 func (s *State) Status() []LineStatus {
 	s.mu.Lock()

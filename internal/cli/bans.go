@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,16 +15,18 @@ import (
 )
 
 type banLister struct {
-	server     server
-	site, lift string
+	server                  server
+	site, lift, add, length string
 }
 
 func bansCommand() *cobra.Command {
 	b := new(banLister)
-	cmd := newCommand("bans [--site HOST] [--lift ADDRESS|CIDR|all]", "Lists or lifts the running server's bans",
-		"With Redis, a ban is lifted on every instance.", b.run)
+	cmd := newCommand("bans [--site HOST] [--lift ADDRESS|CIDR|all | --add ADDRESS [--for DURATION]]", "Lists, adds or lifts the running server's bans",
+		"With Redis, a ban is added or lifted on every instance.", b.run)
 	cmd.Flags().StringVar(&b.site, "site", "", "Only the bans on this host")
 	cmd.Flags().StringVar(&b.lift, "lift", "", `Lift the bans on an address, in a CIDR prefix, or "all"`)
+	cmd.Flags().StringVar(&b.add, "add", "", "Ban an address on the sites that have a trap")
+	cmd.Flags().StringVar(&b.length, "for", "", "How long an added ban lasts, if not ban_for")
 	b.server.addFlags(cmd)
 	return cmd
 }
@@ -33,10 +36,16 @@ func (b *banLister) run(_ context.Context, out *output, args []string) error {
 		return errors.New("bans takes no argument; to lift a ban, give --lift ADDRESS")
 	}
 	method, query, heading := http.MethodDelete, url.Values{"site": {b.site}}, "Bans lifted"
-	switch b.lift {
-	case "":
+	switch {
+	case b.add != "" && b.lift != "":
+		return errors.New("give either --add or --lift")
+	case b.add != "":
+		method, heading = http.MethodPost, "Bans added"
+		query.Set("ip", b.add)
+		query.Set("for", b.length)
+	case b.lift == "":
 		method, heading = http.MethodGet, "Bans in force"
-	case "all":
+	case b.lift == "all":
 		query.Set("all", "true")
 	default:
 		query.Set("ip", b.lift)
@@ -46,9 +55,13 @@ func (b *banLister) run(_ context.Context, out *output, args []string) error {
 		return err
 	}
 	out.line("%s: %d", heading, reply.Total)
-	rows := [][]string{{"ADDRESS", "SITE", "UNTIL", "CAUSE"}}
+	rows := [][]string{{"ADDRESS", "SITE", "UNTIL", "BOT", "HITS", "CAUSE"}}
 	for _, ban := range reply.Bans {
-		rows = append(rows, []string{ban.Network.String(), ban.Site, ban.Until.Format(time.RFC3339), fmt.Sprintf("line %d: %s", ban.Line, ban.Rule)})
+		cause := ban.Rule
+		if ban.Line != 0 {
+			cause = fmt.Sprintf("line %d: %s", ban.Line, ban.Rule)
+		}
+		rows = append(rows, []string{ban.Network.String(), ban.Site, ban.Until.Format(time.RFC3339), cmp.Or(ban.Bot, "-"), number(ban.Hits), cause})
 	}
 	if reply.Total > 0 {
 		out.table(rows)

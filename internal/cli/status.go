@@ -82,7 +82,9 @@ func printStatus(out *output, status api.Status) {
 	for _, list := range status.Lists {
 		out.line("List %s: %s", list.Source, source.State(list))
 	}
-	if r := status.Redis; r != nil && r.Up {
+	if r := status.Redis; r != nil && r.Up && r.Problem != "" {
+		out.line("Redis %s: paces bots, but shares no bans: %s", r.Address, r.Problem)
+	} else if r != nil && r.Up {
 		out.line("Redis %s: ok", r.Address)
 	} else if r != nil {
 		out.line("Redis %s: down, so this instance paces by itself", r.Address)

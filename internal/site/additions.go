@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -32,7 +33,10 @@ type Additions struct {
 	// Signals says that usage preferences are enforced, which only the log needs to know.
 	Signals bool
 
+	Shared *Shared // may be nil
+
 	includes []include
+	polled   []*source.File[*Snapshot] // the included files that no other site polls
 	started  atomic.Pointer[time.Time]
 	latest   atomic.Pointer[added]
 }
@@ -53,8 +57,10 @@ func (a *Additions) Include(location string, lists *Lists) error {
 		a.includes = append(a.includes, lists.set.Document(location, robots.MaxSize, parseList))
 		return source.CheckURL(location)
 	}
-	file, err := source.OpenFile(location, robots.MaxSize, parseList)
-	a.includes = append(a.includes, file)
+	file, first, err := cmp.Or(a.Shared, new(Shared)).open(location)
+	if a.includes = append(a.includes, file); first {
+		a.polled = append(a.polled, file)
+	}
 	return err
 }
 
@@ -83,12 +89,12 @@ func (a *Additions) Empty() bool {
 func (a *Additions) Poll(env source.Env, now time.Time) {
 	a.started.CompareAndSwap(nil, &now)
 	env = source.WithDefaults(env)
+	for _, file := range a.polled {
+		file.Poll(env.Log)
+	}
 	for _, inc := range a.includes {
-		switch inc := inc.(type) {
-		case *source.File[*Snapshot]:
-			inc.Poll(env.Log)
-		case *source.Document[*Snapshot]:
-			inc.Renew(env, now)
+		if d, ok := inc.(*source.Document[*Snapshot]); ok {
+			d.Renew(env, now)
 		}
 	}
 }

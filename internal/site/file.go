@@ -42,6 +42,7 @@ type file struct {
 	since   time.Time // it became a good copy
 	fetched time.Time // it was last given
 	used    time.Time // a client last asked
+	uses    int       // how often
 
 	latest   answer         // of the last fetch, without its rules
 	began    time.Time      // the last fetch

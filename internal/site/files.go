@@ -172,10 +172,12 @@ func (fs *Files) each(do func(*file)) {
 
 // Remember records each host's rules in a history, for a config that takes them
 // from elsewhere.
-func (fs *Files) Remember(history *History) {
+func (fs *Files) Remember(history *History) { fs.remember(history, func(*file) bool { return true }) }
+
+func (fs *Files) remember(history *History, wanted func(*file) bool) {
 	fs.each(func(f *file) {
 		for _, v := range f.views {
-			if c := v.current.Load(); c != nil && c.mayBeKnown(f.used) {
+			if c := v.current.Load(); c != nil && wanted(f) && c.mayBeKnown(f.used) {
 				history.record(historyKey{f.key.server, f.key.host}, version{c.served, v.route, f.used})
 			}
 		}

@@ -12,7 +12,7 @@ import (
 const (
 	maxVersions     = 16 // for one host
 	maxHistories    = 10_000
-	maxHistoryBytes = 64 << 20
+	maxHistoryBytes = 128 << 20
 )
 
 // History remembers the rules that hosts had before, which crawlers may still
@@ -41,8 +41,16 @@ func (h *History) record(key historyKey, latest version) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	old, _ := h.hosts.Get(key)
-	versions := slices.DeleteFunc(slices.Clone(old), func(v version) bool { return v.route == latest.route && v.SameRules(latest.File) })
-	if versions = append(versions, latest); len(versions) > maxVersions {
+	versions := slices.DeleteFunc(slices.Clone(old), func(v version) bool {
+		same := v.route == latest.route && v.SameRules(latest.File)
+		if same && v.until.After(latest.until) {
+			latest.until = v.until
+		}
+		return same
+	})
+	versions = append(versions, latest)
+	slices.SortStableFunc(versions, func(a, b version) int { return a.until.Compare(b.until) })
+	if len(versions) > maxVersions {
 		// In a run of quick edits, drop the one that was in force most briefly:
 		// the fewest crawlers can have read it.
 		briefest := 1

@@ -63,7 +63,7 @@ func wait(q Query, done <-chan struct{}, deadline time.Time) {
 func (s *Site) visit(f *file, q Query) (done <-chan struct{}, deadline time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.used = q.Now
+	f.used, f.uses = q.Now, f.uses+1
 	if f.wantsWitness(q) {
 		f.witnesses = [2]*visitor{s.newVisitor(q), f.witnessOtherThan(q.Client)}
 	}

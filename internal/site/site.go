@@ -150,13 +150,16 @@ func (s *Site) owner() *Snapshot {
 	return s.text
 }
 
-// Poll applies an edit of the file, and logs new rules. Only one goroutine may call it.
-func (s *Site) Poll(log *zap.Logger, now time.Time) {
+// Poll applies an edit of the file, and logs new rules. Unless it is thorough, it trusts
+// the file's size and time to show an edit. Only one goroutine may call it.
+func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
 	if s.own != nil {
 		return
 	}
-	if s.file != nil {
+	if s.file != nil && thorough {
 		s.file.Poll(log)
+	} else if s.file != nil {
+		s.file.Glance(log)
 	}
 	if c := s.compose(&s.view, s.owner(), "", Query{Now: now, Patience: Long}); s.view.isNews(c) {
 		c.announce(log, s.additions, s.past.Key().Names())

@@ -30,14 +30,17 @@ func parse(text string) *robots.File {
 }
 
 // Compile returns the snapshot of a robots.txt. Sites with the same text share one.
-func Compile(text string) *Snapshot {
+func Compile(text string) *Snapshot { return intern(text, parse) }
+
+// intern returns the snapshot of a text, which compile makes if there is none.
+func intern(text string, compile func(string) *robots.File) *Snapshot {
 	sum := sha256.Sum256([]byte(text))
 	if held, ok := compiled.Load(sum); ok {
 		if s := held.(weak.Pointer[Snapshot]).Value(); s != nil {
 			return s
 		}
 	}
-	s := &Snapshot{parse(text), hex.EncodeToString(sum[:8])}
+	s := &Snapshot{compile(text), hex.EncodeToString(sum[:8])}
 	pointer := weak.Make(s)
 	compiled.Store(sum, pointer)
 	runtime.AddCleanup(s, func(pointer weak.Pointer[Snapshot]) { compiled.CompareAndDelete(sum, pointer) }, pointer)

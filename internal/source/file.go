@@ -46,8 +46,14 @@ func (f *File[T]) Copy() *Copy[T] { return f.copy.Load() }
 
 // Poll looks for an edit. It takes one only when two polls in a row saw the
 // same, so that a half-saved file is never in force. Only one goroutine may poll.
-func (f *File[T]) Poll(log *zap.Logger) {
-	if err := f.poll(); err == nil {
+func (f *File[T]) Poll(log *zap.Logger) { f.look(log, smallFile) }
+
+// Glance is Poll for a caller with many files. It reads one only if its size, time or
+// identity has changed.
+func (f *File[T]) Glance(log *zap.Logger) { f.look(log, -1) }
+
+func (f *File[T]) look(log *zap.Logger, readUpTo int64) {
+	if err := f.poll(readUpTo); err == nil {
 		if f.pending == nil {
 			f.problem.Store(nil)
 		}
@@ -56,9 +62,9 @@ func (f *File[T]) Poll(log *zap.Logger) {
 	}
 }
 
-func (f *File[T]) poll() error {
+func (f *File[T]) poll(readUpTo int64) error {
 	info, err := os.Stat(f.path)
-	if err == nil && f.info != nil && info.Size() > smallFile &&
+	if err == nil && f.info != nil && info.Size() > readUpTo &&
 		os.SameFile(info, f.info) && info.Size() == f.info.Size() && info.ModTime().Equal(f.info.ModTime()) {
 		return nil
 	}

@@ -24,6 +24,6 @@ func (s *Store) ShareKey(ctx context.Context, offer []byte) ([]byte, error) {
 	if client == nil {
 		return nil, errors.New("not connected to Redis")
 	}
-	shared, err := shareScript.Run(ctx, client, []string{keyPrefix + "secret"}, offer, int64(secretLife.Seconds())).Text()
+	shared, err := shareScript.Run(ctx, *client, []string{keyPrefix + "secret"}, offer, int64(secretLife.Seconds())).Text()
 	return []byte(shared), err
 }

@@ -7,15 +7,15 @@ package redis
 import (
 	"context"
 	"errors"
+	"io"
 	"net/url"
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
 	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/ratelimit"
@@ -56,59 +56,53 @@ return {wait, last - now}
 
 // A Store is a [ratelimit.Store] on a Redis server.
 type Store struct {
-	options *redis.Options
+	address string
+	connect func() redis.UniversalClient
 	// local mirrors what this instance has learnt of each budget. It refuses a
 	// bot that is known to be waiting, and takes over when the server fails.
 	local   *ratelimit.Memory
 	timeout time.Duration
 	log     func() *zap.Logger
 
-	client   atomic.Pointer[redis.Client] // nil until Start
+	client atomic.Pointer[redis.UniversalClient] // nil until Start
+	// One slow call may only have needed a new connection. So it puts the server in doubt,
+	// and a probe says whether there is an outage. Meanwhile no request waits.
+	doubt    atomic.Pointer[string] // the key of that call
+	doubts   chan struct{}
 	down     atomic.Bool
 	failures atomic.Uint64
-	outbox   chan Ban
+	bans     *banLog
 
 	start sync.Once
 	stop  context.CancelFunc
 	loops sync.WaitGroup
 }
 
-// New returns a store for a redis://, rediss:// or unix:// URL. It connects to
-// nothing until Start, and its error never holds the password. A store outlives
-// a config and its logger, so it calls log for the current one.
+// New returns a store for a redis://, rediss:// or unix:// URL, or for one of the first two
+// with +sentinel or +cluster. It connects to nothing until Start, and its error never holds
+// the password. A store outlives a config and its logger, so it calls log for the current one.
 func New(rawURL string, local *ratelimit.Memory, log func() *zap.Logger) (*Store, error) {
-	u, err := url.Parse(rawURL)
-	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" && u.Scheme != "unix" || u.Opaque != "" || u.Fragment != "" {
-		return nil, errors.New("not a URL like redis://[user:password@]host:port/0 or rediss://…; escape a password's punctuation, or give it as {env.NAME}")
-	}
-	options, err := redis.ParseURL(rawURL)
+	address, connect, err := parseURL(rawURL)
 	if err != nil {
-		// go-redis quotes parts of the URL, and a password with a slash or a
-		// question mark ends up in them.
-		return nil, errors.New("the URL's database number or one of its options is not valid")
+		return nil, err
 	}
-	options.ContextTimeoutEnabled = true
-	options.MaxRetries = -1 // a retry could spend a budget twice
-	options.DialerRetries = 1
-	options.MinIdleConns = max(options.MinIdleConns, 2)
-	options.DisableIdentity = true
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return &Store{options: options, local: local, timeout: requestTimeout, log: log, outbox: make(chan Ban, maxUnsent), stop: func() {}}, nil
+	s := &Store{address: address, connect: connect, local: local, timeout: requestTimeout, log: log, doubts: make(chan struct{}, 1), stop: func() {}}
+	s.bans = newBanLog(s)
+	return s, nil
 }
 
-// Start connects in the background, and passes other instances' bans to apply.
-// A later call does nothing.
+// Start connects in the background, and passes other instances' bans to apply. If apply is
+// nil, it does not ask for them. A later call only replaces apply.
 func (s *Store) Start(apply func(Ban)) {
-	silenceClient()
+	s.bans.apply.Store(&apply)
 	s.start.Do(func() {
 		var ctx context.Context
 		ctx, s.stop = context.WithCancel(context.Background())
-		client := redis.NewClient(s.options)
-		s.client.Store(client)
-		bans := newBanLog(s, client)
+		client := s.connect()
+		s.client.Store(&client)
 		s.loops.Go(func() { s.probe(ctx, client) })
-		s.loops.Go(func() { bans.send(ctx) })
-		s.loops.Go(func() { bans.follow(ctx, apply) })
+		s.loops.Go(func() { s.bans.send(ctx, client) })
+		s.loops.Go(func() { s.bans.follow(ctx, client) })
 	})
 }
 
@@ -117,33 +111,56 @@ func (s *Store) Close() error {
 	s.stop()
 	var err error
 	if client := s.client.Swap(nil); client != nil {
-		err = client.Close()
+		err = (*client).Close()
 	}
 	s.loops.Wait()
 	return err
 }
 
-// Take implements [ratelimit.Store] in at most one round trip.
+// Take implements [ratelimit.Store]. It waits at most 50 ms.
 func (s *Store) Take(key ratelimit.Key, limit ratelimit.Limit, now time.Time) time.Duration {
 	client := s.client.Load()
-	if client == nil || s.down.Load() {
+	if client == nil || s.down.Load() || s.doubt.Load() != nil {
 		return s.local.Take(key, limit, now)
 	}
 	if wait := s.local.Wait(key, limit, now); wait > 0 {
 		return wait
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), s.timeout)
-	defer cancel()
-	reply, err := takeScript.Run(ctx, client, []string{budgetKey(key)},
-		limit.Delay.Microseconds(), limit.Credit().Microseconds(), limit.Tolerance().Microseconds(),
-		max(time.Since(now), 0).Microseconds()).Int64Slice()
-	if err != nil {
-		s.fail(err)
+	// The call goes on after the request has stopped waiting, so that a connection which
+	// is being set up is not thrown away.
+	name, replies := budgetKey(key), make(chan []int64, 1)
+	go func() {
+		reply, _ := take(context.Background(), *client, name, limit, now, backgroundTimeout) // the probe will meet the error too
+		replies <- reply
+	}()
+	var reply []int64
+	select {
+	case reply = <-replies:
+	case <-time.After(s.timeout):
+	}
+	if len(reply) != 2 {
+		s.suspect(name)
 		return s.local.Take(key, limit, now)
 	}
 	// now is from before the round trip, so the mirror errs towards asking again.
 	s.local.Set(key, now.Add(time.Duration(reply[1])*time.Microsecond))
 	return time.Duration(reply[0]) * time.Microsecond
+}
+
+// take runs takeScript. It tries again on a connection that the server had closed for being
+// idle, which over TLS shows only once the connection is used.
+func take(ctx context.Context, client redis.UniversalClient, key string, limit ratelimit.Limit, now time.Time, timeout time.Duration) (reply []int64, err error) {
+	const maxStale = 100
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for range maxStale {
+		reply, err = takeScript.Run(ctx, client, []string{key},
+			limit.Delay.Microseconds(), limit.Credit().Microseconds(), limit.Tolerance().Microseconds(), max(time.Since(now), 0).Microseconds()).Int64Slice()
+		if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
+			break
+		}
+	}
+	return reply, err
 }
 
 // budgetKey escapes the parts that a client chose, so that they cannot run together.
@@ -160,50 +177,69 @@ type Health struct {
 	Address  string `json:"address"`
 	Up       bool   `json:"up"`
 	Failures uint64 `json:"failures"`
+	// Problem says why bans are not shared, although the server answers.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Health reports whether budgets are being shared.
 func (s *Store) Health() Health {
-	return Health{s.options.Addr, s.client.Load() != nil && !s.down.Load(), s.failures.Load()}
+	return Health{s.address, s.client.Load() != nil && !s.down.Load(), s.failures.Load(), *s.bans.problem.Load()}
 }
 
-func (s *Store) fail(err error) {
-	if s.client.Load() == nil {
-		return // closing
-	}
-	s.failures.Add(1)
-	if !s.down.Swap(true) {
-		s.log().Warn("Redis is not answering; this instance paces bots by itself until it does",
-			zap.String("address", s.options.Addr), zap.Error(err))
+// suspect puts the server that holds a key in doubt.
+func (s *Store) suspect(key string) {
+	if first := s.doubt.CompareAndSwap(nil, &key); first {
+		s.doubts <- struct{}{}
 	}
 }
 
-// probe tries the server at the start, and for as long as it is down.
-func (s *Store) probe(ctx context.Context, client *redis.Client) {
-	for first := true; first || pause(ctx, probeInterval); first = false {
-		// An answer says nothing of an outage that began after it was asked for.
-		wasDown := s.down.Load()
-		if !first && !wasDown {
-			continue
-		}
-		// The first try may take its time to connect. The second must be as quick
-		// as a request's, or a slow server would be in and out of use.
-		var err error
-		for _, timeout := range []time.Duration{backgroundTimeout, s.timeout} {
-			tryCtx, cancel := context.WithTimeout(ctx, timeout)
-			err = takeScript.Run(tryCtx, client, []string{keyPrefix + "probe"}, 1000, 0, 0, 0).Err()
-			cancel()
-			if err != nil {
-				break
+// probe tries the server at the start, whenever it is in doubt, and for as long as it is down.
+func (s *Store) probe(ctx context.Context, client redis.UniversalClient) {
+	for key, doubted := keyPrefix+"probe", false; ; {
+		err := s.try(ctx, client, key)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			s.failures.Add(1)
+			if wasDown := s.down.Swap(true); !wasDown {
+				s.log().Warn("Redis is not answering; this instance paces bots by itself until it does", zap.String("address", s.address), zap.Error(err))
 			}
+			pause(ctx, probeInterval)
+			continue
+		case s.down.Load():
+			s.log().Info("Redis is answering again", zap.String("address", s.address))
 		}
-		if err != nil {
-			s.fail(err)
-		} else if wasDown {
-			s.down.Store(false)
-			s.log().Info("Redis is answering again", zap.String("address", s.options.Addr))
+		if doubted {
+			s.doubt.Store(nil)
+		}
+		s.down.Store(false)
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.doubts:
+		}
+		// In a cluster, the braces lead to the node that has the key in them.
+		key, doubted = keyPrefix+"probe{"+*s.doubt.Load()+"}", true
+	}
+}
+
+// try reports why the server cannot serve requests. The first call may take its time to
+// connect. Another must be as quick as a request's, or a slow server would be in and out of use.
+func (s *Store) try(ctx context.Context, client redis.UniversalClient, key string) (err error) {
+	const chances = 3
+	for range chances {
+		if _, err = take(ctx, client, key, ratelimit.Limit{Delay: time.Millisecond}, time.Now(), backgroundTimeout); err != nil {
+			break
+		}
+		if _, err = take(ctx, client, key, ratelimit.Limit{Delay: time.Millisecond}, time.Now(), s.timeout); err == nil {
+			break
 		}
 	}
+	if cluster, ok := client.(*redis.ClusterClient); ok && err != nil {
+		cluster.ReloadState(ctx) // another node may have taken over
+	}
+	return err
 }
 
 // pause waits for d, and reports whether to go on.
@@ -215,9 +251,5 @@ func pause(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
-
-// silenceClient stops go-redis from printing a line for each failed dial. The
-// store reports an outage itself, once.
-var silenceClient = sync.OnceFunc(logging.Disable)
 
 var _ ratelimit.Store = (*Store)(nil)

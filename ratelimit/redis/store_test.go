@@ -1,14 +1,15 @@
 package redis
 
 import (
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"io"
 	"net"
 	"net/http/httptest"
-	"net/netip"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -52,11 +53,29 @@ func connect(t *testing.T, server *testenv.Redis) *redis.Client {
 	return client
 }
 
+func observe(s *Store) *observer.ObservedLogs {
+	core, logs := observer.New(zap.InfoLevel)
+	s.log = func() *zap.Logger { return zap.New(core) }
+	return logs
+}
+
+func eventually(t *testing.T, condition func() bool) {
+	t.Helper()
+	require.Eventually(t, condition, time.Minute, 10*time.Millisecond)
+}
+
+// shares reports whether a fresh budget that s spends is on the server.
+func shares(t *testing.T, s *Store, client *redis.Client) bool {
+	key := ratelimit.Key{Site: rand.Text()}
+	require.Zero(t, s.Take(key, limit, time.Now()))
+	return client.Exists(t.Context(), budgetKey(key)).Val() == 1
+}
+
 // forgetful empties the mirror first, so that the script alone decides.
 type forgetful struct{ *Store }
 
 func (f forgetful) Take(key ratelimit.Key, limit ratelimit.Limit, now time.Time) time.Duration {
-	fresh := &Store{options: f.options, local: ratelimit.NewMemory(), timeout: f.timeout}
+	fresh := &Store{local: ratelimit.NewMemory(), timeout: f.timeout, doubts: make(chan struct{}, 1)}
 	fresh.client.Store(f.client.Load())
 	return fresh.Take(key, limit, now)
 }
@@ -104,8 +123,7 @@ func TestSharedBudget(t *testing.T) {
 func TestOutage(t *testing.T) {
 	server := testenv.StartRedis(t, "--requirepass", "hunter2")
 	s := open(t, "redis://:hunter2@"+server.Address)
-	core, logs := observer.New(zap.InfoLevel)
-	s.log = func() *zap.Logger { return zap.New(core) }
+	logs := observe(s)
 	s.Start(func(Ban) {})
 	require.Zero(t, s.Take(key, limit, time.Now()))
 	require.True(t, s.Health().Up)
@@ -115,10 +133,10 @@ func TestOutage(t *testing.T) {
 	assert.Zero(t, s.Take(other, limit, time.Now()))
 	assert.Positive(t, s.Take(other, limit, time.Now()))
 	assert.Positive(t, s.Take(key, limit, time.Now()))
-	assert.False(t, s.Health().Up)
+	eventually(t, func() bool { return !s.Health().Up })
 
 	server.Restart(t)
-	require.Eventually(t, func() bool { return s.Health().Up }, time.Minute, 10*time.Millisecond)
+	eventually(t, func() bool { return s.Health().Up })
 	warnings := logs.FilterLevelExact(zap.WarnLevel).All()
 	require.Len(t, warnings, 1)
 	assert.NotContains(t, warnings[0].ContextMap()["error"], "hunter2")
@@ -137,51 +155,64 @@ func TestTLS(t *testing.T) {
 	_, port, _ := net.SplitHostPort(address)
 	server := testenv.StartRedis(t, "--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
 
-	s := open(t, "rediss://"+address)
-	s.options.TLSConfig.RootCAs = x509.NewCertPool()
-	s.options.TLSConfig.RootCAs.AddCert(donor.Certificate())
-	s.Start(func(Ban) {})
-	require.Zero(t, s.Take(key, limit, time.Now()))
-	assert.EqualValues(t, 1, connect(t, server).Exists(t.Context(), budgetKey(key)).Val())
+	s := open(t, "rediss://"+address+"?skip_verify=true")
+	logs, client := observe(s), connect(t, server)
+	s.Start(nil)
+	require.True(t, shares(t, s, client))
+
+	// This is what the server's idle timeout does, and over TLS the client does not notice it.
+	for range 3 {
+		require.NoError(t, client.ClientKillByFilter(t.Context(), "TYPE", "normal").Err())
+		assert.True(t, shares(t, s, client))
+	}
+	assert.Zero(t, logs.Len())
+
+	untrusted := open(t, "rediss://"+address)
+	untrusted.Start(nil)
+	eventually(t, func() bool { return !untrusted.Health().Up })
+}
+
+// A new connection takes several round trips, and so longer than a request may wait.
+func TestSlowConnectionIsNoOutage(t *testing.T) {
+	server := testenv.StartRedis(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	var stalled sync.RWMutex
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			go func() {
+				defer near.Close()
+				stalled.RLock()
+				far, err := net.Dial("tcp", server.Address)
+				stalled.RUnlock()
+				if err == nil {
+					go func() { io.Copy(far, near); far.Close() }()
+					io.Copy(near, far)
+				}
+			}()
+		}
+	}()
+	s, client := open(t, "redis://"+listener.Addr().String()), connect(t, server)
+	s.timeout = backgroundTimeout / 8
+	logs := observe(s)
+	s.Start(nil)
+	eventually(t, func() bool { return shares(t, s, client) })
+
+	stalled.Lock()
+	require.NoError(t, client.ClientKillByFilter(t.Context(), "TYPE", "normal").Err())
+	assert.False(t, shares(t, s, client))
+	stalled.Unlock()
+	eventually(t, func() bool { return shares(t, s, client) })
+	assert.Zero(t, logs.Len())
+	assert.Zero(t, s.Health().Failures)
 }
 
 func TestBadURLsHideThePassword(t *testing.T) {
-	for _, url := range []string{"", "hunter2", "http://:hunter2@h", "redis://:hunter2%@h", "redis://:1/hunter2@h", "redis://:1?hunter2=@h", "redis://:1#hunter2@h"} {
+	for _, url := range []string{"", "hunter2", "http://:hunter2@h", "redis://:hunter2%@h", "redis://:1/hunter2@h", "redis://:1?hunter2=@h", "redis://:1#hunter2@h",
+		"redis+sentinel://:hunter2@h", "redis+cluster://:hunter2@h/1", "redis+ring://:hunter2@h"} {
 		_, err := New(url, nil, nil)
 		require.Error(t, err, url)
 		assert.NotContains(t, err.Error(), "hunter2")
-	}
-}
-
-func TestBansReachOthers(t *testing.T) {
-	server := testenv.StartRedis(t)
-	a, own := start(t, server)
-	_, early := start(t, server)
-	ban := Ban{Site: "a.test", Network: netip.MustParsePrefix("2001:db8::/64"), Until: time.Now().Add(time.Hour), Rule: "Disallow: /t", Line: 2}
-	lift := ban
-	lift.Lifted = true
-	expect := func(bans chan Ban) {
-		for _, want := range []Ban{ban, lift} {
-			select {
-			case got := <-bans:
-				assert.WithinDuration(t, want.Until, got.Until, time.Minute)
-				got.Until = want.Until
-				assert.Equal(t, want, got)
-			case <-time.After(time.Minute):
-				t.Fatal("no news")
-			}
-		}
-	}
-	a.Publish(ban)
-	a.Publish(lift)
-	expect(early)
-	_, late := start(t, server)
-	expect(late)
-	assert.Empty(t, own)
-
-	client := connect(t, server)
-	for _, key := range client.Keys(t.Context(), "*").Val() {
-		assert.True(t, strings.HasPrefix(key, "robots:v1:"), key)
-		assert.NotEqualValues(t, -1, client.PTTL(t.Context(), key).Val(), "%s never expires", key)
 	}
 }

@@ -45,35 +45,6 @@ func Each[T any](name string, items []T, f func(T)) Side {
 	}}
 }
 
-// Prepared is Each for an operation whose input is made just before it, as a
-// server's request is. Making it is not counted.
-func Prepared[T, U any](name string, items []T, prepare func(T) U, f func(U)) Side {
-	const batch = 16 // small enough to stay in the processor's cache
-	return Side{name, func() Cost {
-		inputs := make([]U, 0, len(items))
-		var elapsed time.Duration
-		for chunk := range slices.Chunk(items, batch) {
-			inputs = inputs[:0]
-			for _, item := range chunk {
-				inputs = append(inputs, prepare(item))
-			}
-			start := time.Now()
-			for _, input := range inputs {
-				f(input)
-			}
-			elapsed += time.Since(start)
-		}
-		// Counting allocations stops the world, so it has a pass of its own.
-		inputs = inputs[:0]
-		for _, item := range items {
-			inputs = append(inputs, prepare(item))
-		}
-		cost := Each(name, inputs, f).Round()
-		cost.Nanoseconds = float64(elapsed) / float64(len(items))
-		return cost
-	}}
-}
-
 // Run plays one round for each iteration of b, after one to warm up. It reports
 // each side's cost, and how many times the first side's each other's is.
 func Run(b *testing.B, sides ...Side) {

@@ -1,0 +1,178 @@
+package redis
+
+import (
+	"net/netip"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+)
+
+func banOf(i int) Ban {
+	address := netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})
+	return Ban{Site: "a.test", Network: netip.PrefixFrom(address, 32), Until: time.Now().Add(time.Hour), Rule: "Disallow: /t", Line: 2, Bot: "GPTBot"}
+}
+
+func lifted(b Ban) Ban {
+	b.Lifted = true
+	return b
+}
+
+func expect(t *testing.T, bans chan Ban, want Ban) {
+	t.Helper()
+	select {
+	case got := <-bans:
+		assert.WithinDuration(t, want.Until, got.Until, time.Minute)
+		got.Until = want.Until
+		assert.Equal(t, want, got)
+	case <-time.After(time.Minute):
+		t.Fatal("no news")
+	}
+}
+
+func TestBansReachOthers(t *testing.T) {
+	server := testenv.StartRedis(t)
+	a, own := start(t, server)
+	_, early := start(t, server)
+	news := []Ban{banOf(1), lifted(banOf(1))}
+	for _, b := range news {
+		a.Publish(b)
+		expect(t, early, b)
+	}
+	_, late := start(t, server)
+	for _, b := range news {
+		expect(t, late, b)
+	}
+	assert.Empty(t, own)
+
+	client := connect(t, server)
+	for _, key := range client.Keys(t.Context(), "*").Val() {
+		assert.True(t, strings.HasPrefix(key, "robots:v1:"), key)
+		assert.NotEqualValues(t, -1, client.PTTL(t.Context(), key).Val(), "%s never expires", key)
+	}
+}
+
+func TestNoLiftIsLost(t *testing.T) {
+	const many = 30_000
+	server := testenv.StartRedis(t)
+	a, _ := start(t, server)
+	var mu sync.Mutex
+	banned := make(map[netip.Prefix]bool)
+	open(t, "redis://"+server.Address).Start(func(b Ban) {
+		mu.Lock()
+		defer mu.Unlock()
+		if banned[b.Network] = true; b.Lifted {
+			delete(banned, b.Network)
+		}
+	})
+	holds := func(n int) func() bool {
+		return func() bool {
+			mu.Lock()
+			defer mu.Unlock()
+			return len(banned) == n
+		}
+	}
+	for i := range many {
+		a.Publish(banOf(i))
+	}
+	eventually(t, holds(many))
+	for i := range many {
+		for range 5 { // one address keeps entering the trap and clicking
+			a.Publish(banOf(many))
+			a.Publish(lifted(banOf(many)))
+		}
+		a.Publish(lifted(banOf(i)))
+	}
+	eventually(t, holds(0))
+	assert.Less(t, connect(t, server).XLen(t.Context(), bansKey).Val(), int64(2*many+1000))
+}
+
+func TestBansLeaveRoomForLifts(t *testing.T) {
+	o := newOutbox()
+	for i := range maxUnsent {
+		require.True(t, o.put(banOf(i)))
+	}
+	assert.False(t, o.put(banOf(maxUnsent)))
+	assert.True(t, o.put(lifted(banOf(maxUnsent))))
+}
+
+func TestRefusedStreamIsNoOutage(t *testing.T) {
+	for cause, spoil := range map[string]func(*redis.Client) error{
+		"NOPERM":    func(c *redis.Client) error { return c.ACLSetUser(t.Context(), "caddy", "-@stream").Err() },
+		"WRONGTYPE": func(c *redis.Client) error { return c.Set(t.Context(), bansKey, "junk", 0).Err() },
+	} {
+		t.Run(cause, func(t *testing.T) {
+			server := testenv.StartRedis(t)
+			client := connect(t, server)
+			require.NoError(t, client.ACLSetUser(t.Context(), "caddy", "on", ">secret", "~robots:v1:*", "+@all").Err())
+			require.NoError(t, spoil(client))
+			s := open(t, "redis://caddy:secret@"+server.Address)
+			logs := observe(s)
+			s.Start(func(Ban) {})
+			s.Publish(banOf(1))
+			eventually(t, func() bool { return logs.Len() > 0 })
+			for range 20 {
+				require.True(t, shares(t, s, client))
+			}
+			assert.Equal(t, Health{Address: server.Address, Up: true, Problem: s.Health().Problem}, s.Health())
+			assert.NotEmpty(t, s.Health().Problem)
+			require.Equal(t, 1, logs.Len())
+			assert.Regexp(t, cause+"|can't run this command", logs.All()[0].ContextMap()["error"])
+		})
+	}
+}
+
+func TestDocumentedACL(t *testing.T) {
+	docs, err := os.ReadFile("../../docs/fleet.md")
+	require.NoError(t, err)
+	rules := regexp.MustCompile("ACL SETUSER caddy (.*)").FindStringSubmatch(string(docs))
+	require.NotNil(t, rules)
+	server := testenv.StartRedis(t)
+	client := connect(t, server)
+	require.NoError(t, client.ACLSetUser(t.Context(), "caddy", strings.Fields(rules[1])...).Err())
+	a, b, bans := open(t, "redis://caddy:PASSWORD@"+server.Address+"/0"), open(t, "redis://caddy:PASSWORD@"+server.Address), make(chan Ban, 1)
+	a.Start(nil)
+	b.Start(func(b Ban) { bans <- b })
+	assert.True(t, shares(t, a, client))
+	a.Publish(banOf(1))
+	expect(t, bans, banOf(1))
+	_, err = a.ShareKey(t.Context(), []byte("key"))
+	assert.NoError(t, err)
+}
+
+func TestNoReadingWithoutTraps(t *testing.T) {
+	server := testenv.StartRedis(t)
+	s, client := open(t, "redis://"+server.Address), connect(t, server)
+	reads := func() bool { return strings.Contains(client.Info(t.Context(), "commandstats").Val(), "xread") }
+	s.Start(nil)
+	assert.True(t, shares(t, s, client))
+	assert.Never(t, reads, probeInterval, probeInterval/10)
+	s.Start(func(Ban) {})
+	eventually(t, reads)
+}
+
+// These are the key and the entry that version 1 was released with, among junk.
+func TestReleasedKeys(t *testing.T) {
+	server := testenv.StartRedis(t)
+	client := connect(t, server)
+	require.NoError(t, client.Set(t.Context(), "robots:v1:pace:a.test:GPTBot:false", time.Now().UnixMicro(), time.Hour).Err())
+	for _, values := range [][]string{
+		{"junk", "1"},
+		{"ttl", "3600000", "site", "a.test", "network", "10.0.0.1/32", "lifted", "0", "from", "other", "rule", "Disallow: /t", "line", "2"},
+	} {
+		require.NoError(t, client.XAdd(t.Context(), &redis.XAddArgs{Stream: "robots:v1:bans", Values: values}).Err())
+	}
+	s, bans := start(t, server)
+	assert.Positive(t, s.Take(key, limit, time.Now()))
+	want := banOf(1)
+	want.Bot = ""
+	expect(t, bans, want)
+}

@@ -1,0 +1,60 @@
+package redis
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// go-redis quotes parts of a URL in its errors, and a password with a slash or a question
+// mark ends up in them. So these errors stand for its own.
+var (
+	errURL     = errors.New("not a URL like redis://[user:password@]host:port/0, redis+sentinel://… or redis+cluster://…, or the same with rediss; escape a password's punctuation, or give it as {env.NAME}")
+	errOptions = errors.New("the URL's database number or one of its options is not valid")
+)
+
+// parseURL returns a server's address, and the function that makes a client for it. The
+// clients never retry, since that could spend a budget twice.
+func parseURL(rawURL string) (address string, connect func() redis.UniversalClient, _ error) {
+	u, err := url.Parse(rawURL)
+	if err != nil || u.Opaque != "" || u.Fragment != "" {
+		return "", nil, errURL
+	}
+	scheme, topology, _ := strings.Cut(u.Scheme, "+")
+	if scheme != "redis" && scheme != "rediss" && u.Scheme != "unix" {
+		return "", nil, errURL
+	}
+	plain := scheme + rawURL[len(u.Scheme):]
+	noNotices := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	switch topology {
+	case "":
+		o, err := redis.ParseURL(plain)
+		if err != nil {
+			return "", nil, errOptions
+		}
+		o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity, o.MaintNotificationsConfig = true, -1, 1, true, noNotices
+		o.MinIdleConns = max(o.MinIdleConns, 2)
+		return o.Addr, func() redis.UniversalClient { return redis.NewClient(o) }, nil
+	case "sentinel":
+		o, err := redis.ParseFailoverURL(plain)
+		if err != nil {
+			return "", nil, errOptions
+		}
+		if o.MasterName == "" {
+			return "", nil, errors.New("a Sentinel URL needs ?master_name=")
+		}
+		o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity = true, -1, 1, true
+		return strings.Join(o.SentinelAddrs, ", "), func() redis.UniversalClient { return redis.NewFailoverClient(o) }, nil
+	case "cluster":
+		o, err := redis.ParseClusterURL(plain)
+		if err != nil || len(u.Path) > 1 && u.Path != "/0" {
+			return "", nil, errOptions
+		}
+		o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.DisableIdentity, o.MaintNotificationsConfig = true, -1, 1, true, noNotices
+		return strings.Join(o.Addrs, ", "), func() redis.UniversalClient { return redis.NewClusterClient(o) }, nil
+	}
+	return "", nil, errURL
+}
