@@ -113,7 +113,7 @@ func TestStoredRecords(t *testing.T) {
 	pack := func(text string) string {
 		var b bytes.Buffer
 		w := gzip.NewWriter(&b)
-		io.WriteString(w, text)
+		fmt.Fprint(w, text)
 		w.Close()
 		return b.String()
 	}
@@ -179,7 +179,7 @@ func TestAddBan(t *testing.T) {
 func TestProxyOnAUnixSocket(t *testing.T) {
 	dir, err := os.MkdirTemp("", "") // a socket's path must be short
 	require.NoError(t, err)
-	defer os.RemoveAll(dir)
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	sites := "http://:$PORT {\nreverse_proxy unix/" + dir + "/s {\nheader_up X-Forwarded-For " + listed + "\n}\n}\n" +
 		"http://a.test {\nbind unix/" + dir + "/s\n" + trapped + page + "}"
 	s := start(t, unverified, sites)

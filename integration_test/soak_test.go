@@ -140,7 +140,7 @@ func TestSoak(t *testing.T) {
 			s.write("robots.txt", fmt.Sprintf("%sCrawl-delay: 0.%d\n", private, i))
 		}
 		load(i)
-		s.try(chrome, "/trap/", "Host: file.test", from(fmt.Sprint("198.51.100.", i)))
+		_, _ = s.try(chrome, "/trap/", "Host: file.test", from(fmt.Sprint("198.51.100.", i))) // the bans are checked below
 		s.report("")
 		time.Sleep(10 * time.Millisecond)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 
@@ -142,6 +143,9 @@ func (a *auditor) add(e *entry) {
 	a.report.count(e)
 	a.recorded = a.recorded || e.recorded != nil
 	r := request{entry: *e, client: bots.Default().Identify(e.userAgent), pass: a.pass, order: int(a.report.Requests)}
+	if e.userAgent == source.UserAgent && e.target == "/robots.txt" {
+		r.client = bots.Client{} // the handler's own fetch, which it does not count
+	}
 	switch {
 	case !a.report.Replayed:
 		a.report.record(&r, cmp.Or(e.recorded, &passed))

@@ -242,13 +242,11 @@ func (s *Store) try(ctx context.Context, client redis.UniversalClient, key strin
 	return err
 }
 
-// pause waits for d, and reports whether to go on.
-func pause(ctx context.Context, d time.Duration) bool {
+// pause waits for d, or until ctx is done.
+func pause(ctx context.Context, d time.Duration) {
 	select {
 	case <-ctx.Done():
-		return false
 	case <-time.After(d):
-		return true
 	}
 }
 
