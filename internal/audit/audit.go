@@ -64,13 +64,41 @@ func Run(logs []Log, options Options) (*Report, error) {
 	if len(open) == 0 {
 		return nil, cmp.Or(errors.Join(failures...), errors.New("the logs are empty; "+formats))
 	}
-	// Merge by time: logs of several servers overlap, and share bots' budgets.
+	// Reading takes as long as judging, so the two run side by side.
+	batches := make(chan []entry, 2)
+	go func() {
+		defer close(batches)
+		failures = append(failures, merge(open, a.report, batches)...)
+	}()
+	for batch := range batches {
+		for i := range batch {
+			a.add(&batch[i])
+		}
+	}
+	for len(a.waiting) > 0 {
+		a.decideNext()
+	}
+	for _, err := range failures {
+		a.report.Warnings = append(a.report.Warnings, "A log could not be read, and the figures lack it: "+err.Error())
+	}
+	return a.finish()
+}
+
+// merge sends the entries of some logs in order of time, since the logs of several servers
+// overlap, and share bots' budgets. Of report it changes only what [reader.advance] does.
+func merge(open []*reader, report *Report, batches chan<- []entry) (failures []error) {
+	const batchEntries, batchBytes = 256, 1 << 20
 	byTime := func(r *reader, t time.Time) int { return r.next.logged.Compare(t) }
 	slices.SortStableFunc(open, func(a, b *reader) int { return byTime(a, b.next.logged) })
+	batch, size := make([]entry, 0, batchEntries), 0
 	for len(open) > 0 {
 		r := open[0]
-		a.add(&r.next)
-		more, err := r.advance(a.report)
+		batch, size = append(batch, r.next), size+r.next.size
+		if len(batch) == batchEntries || size > batchBytes {
+			batches <- batch
+			batch, size = make([]entry, 0, batchEntries), 0
+		}
+		more, err := r.advance(report)
 		if err != nil {
 			failures = append(failures, err)
 		}
@@ -82,13 +110,8 @@ func Run(logs []Log, options Options) (*Report, error) {
 		copy(open, open[1:i+1])
 		open[i] = r
 	}
-	for len(a.waiting) > 0 {
-		a.decideNext()
-	}
-	for _, err := range failures {
-		a.report.Warnings = append(a.report.Warnings, "A log could not be read, and the figures lack it: "+err.Error())
-	}
-	return a.finish()
+	batches <- batch
+	return failures
 }
 
 // A line is logged when its request ends, so requests to be replayed wait in a heap to be
