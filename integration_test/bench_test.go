@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -72,7 +74,14 @@ func BenchmarkMillionClients(b *testing.B) {
 	}
 	require.Equal(b, 30, reached, "of a million targets on one line")
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(heapInUse()-before)/(1<<20), "MiB")
+	// Saving the state takes more for a moment, so look several times.
+	var added []float64
+	for range 5 {
+		added = append(added, float64(heapInUse()-before)/(1<<20))
+		time.Sleep(2 * time.Second)
+	}
+	b.ReportMetric(slices.Min(added), "MiB")
+	b.ReportMetric(slices.Max(added), "most-MiB")
 }
 
 // BenchmarkSitesWithOneFile reports the memory that a large file adds to a config.

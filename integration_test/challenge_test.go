@@ -157,7 +157,7 @@ func TestClick(t *testing.T) {
 	}
 	assert.Equal(t, "403", s.statuses(chrome, "/a", pass, "Host: b.test"))
 	assert.Equal(t, "200", s.statuses(chrome, "/a", forged+"; a=\"; "+strings.TrimPrefix(pass, "Cookie: ")))
-	assert.InDelta(t, 130, s.flood("/", 200, pass), 11, "a pass is good for a person's pace")
+	assert.InDelta(t, 145, s.flood("/", 400, pass), 35, "a pass is good for 120 pages, less those above, and one more each second")
 }
 
 func TestPassHolds(t *testing.T) {

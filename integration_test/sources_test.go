@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
@@ -230,6 +231,11 @@ func TestFetchThroughOwnProxyDoesNotLoop(t *testing.T) {
 	s.load("", "robots {\ndisallow CCBot\n}\n@outer not header X-Inner 1\n"+
 		"handle @outer {\nreverse_proxy "+s.address+" {\nheader_up X-Inner 1\n}\n}\nrespond `"+private+"`")
 	assert.Equal(t, private+"\n# Added by caddy-robots: disallow\nUser-agent: CCBot\nDisallow: /\n", s.get(person, "/robots.txt").body)
+}
+
+func TestIncludeFromASiteThatIsClosedToCrawlers(t *testing.T) {
+	s := start(t, unverified, inline(closed)+page)
+	assert.Equal(t, "200", s.statuses(source.UserAgent, "/list.txt"))
 }
 
 func TestInclude(t *testing.T) {

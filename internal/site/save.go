@@ -108,12 +108,14 @@ func Save(sites []*Site, files *Files, history *History, now time.Time) *Saved {
 			kept[historyKey{site.past.Key().Server, host}] = true
 		}
 	}
-	files.remember(history, func(f *file) bool { return kept[historyKey{f.key.server, f.key.host}] })
+	inForce := NewHistory() // apart, so that hosts which come and go do not fill the history
+	files.remember(inForce, func(f *file) bool { return kept[historyKey{f.key.server, f.key.host}] })
 	for _, key := range slices.SortedFunc(maps.Keys(kept), func(a, b historyKey) int { return cmp.Or(cmp.Compare(a.server, b.server), cmp.Compare(a.host, b.host)) }) {
 		history.mu.Lock()
 		versions, _ := history.hosts.Peek(key)
 		history.mu.Unlock()
-		for _, v := range versions {
+		latest, _ := inForce.hosts.Peek(key)
+		for _, v := range slices.Concat(versions, latest) {
 			if now.Sub(v.until) > historyKeptFor {
 				continue
 			}
