@@ -109,12 +109,11 @@ func (s *Store) Start(apply func(Ban)) {
 // Close disconnects. The store goes on pacing by itself.
 func (s *Store) Close() error {
 	s.stop()
-	var err error
 	if client := s.client.Swap(nil); client != nil {
-		err = (*client).Close()
+		_ = (*client).Close() // it fails only to take leave of a server that has hung up
 	}
 	s.loops.Wait()
-	return err
+	return nil
 }
 
 // Take implements [ratelimit.Store]. It waits at most 50 ms.
