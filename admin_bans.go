@@ -68,7 +68,7 @@ func (a *App) scopesOf(name string) []string {
 // parseNetwork reads an address, a CIDR prefix or nothing.
 func parseNetwork(s string) (netip.Prefix, error) {
 	if addr, err := netip.ParseAddr(s); err == nil || s == "" {
-		return enforce.Network(addr.Unmap()), nil
+		return bans.Network(addr.Unmap()), nil
 	}
 	network, err := netip.ParsePrefix(s)
 	if err != nil {
@@ -108,7 +108,7 @@ func (a *App) addBans(query url.Values) (api.Bans, error) {
 	}
 	for _, ban := range added {
 		a.state.bans.Apply(ban, time.Now())
-		a.announceBan(ban, "")
+		a.announceBan(ban)
 	}
 	return api.Bans{Total: len(added), Bans: added[:min(len(added), maxListed)]}, nil
 }

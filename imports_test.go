@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const module = "github.com/caddyrobots/caddy-robots"
+
 // The core builds and fuzzes in seconds because it does not need Caddy.
 func TestOnlyTheAdaptersImportCaddy(t *testing.T) {
 	out, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{.Deps}} {{.TestImports}} {{.XTestImports}}", "./...").Output()

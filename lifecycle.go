@@ -10,7 +10,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
-	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
 )
 
 // pollInterval lets an edit apply within two seconds: it must be seen twice.
@@ -133,22 +132,22 @@ func (a *App) Stop() error {
 // announceBan tells the other instances, and whoever listens for the event, of a
 // ban or its lifting. The event holds nothing that a client wrote, since it may
 // reach a command line.
-func (a *App) announceBan(ban bans.Ban, bot string) {
+func (a *App) announceBan(ban bans.Ban) {
 	if a.redis != nil {
-		a.redis.Publish(redis.Ban(ban))
+		a.redis.Publish(ban)
 	}
 	name := "robots_ban"
 	if ban.Lifted {
 		name = "robots_unban"
 	}
 	a.events.Emit(a.ctx, name, map[string]any{
-		"ip": ban.Network.Addr().String(), "network": ban.Network.String(), "bot": bot, "until": ban.Until.UTC().Format(time.RFC3339),
+		"ip": ban.Network.Addr().String(), "network": ban.Network.String(), "bot": ban.Bot, "until": ban.Until.UTC().Format(time.RFC3339),
 	})
 }
 
 func (a *App) liftBan(ban bans.Ban) {
 	ban.Lifted = true
 	if a.state.bans.Apply(ban, time.Now()) {
-		a.announceBan(ban, "")
+		a.announceBan(ban)
 	}
 }

@@ -17,7 +17,6 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/preset"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -205,8 +204,8 @@ func (h *Handler) newSite(past *site.Past) (s *site.Site, err error) {
 }
 
 func (h *Handler) newPolicy() *enforce.Policy {
-	p := enforce.NewPolicy(nil, h.app.budgets)
-	p.Rules, p.Advisor, p.Verifier, p.Ledger = h.site, h.app.advisor, h.app.verifier, &h.app.state.ledger
+	p := enforce.NewPolicy(h.site, h.app.budgets)
+	p.Advisor, p.Verifier, p.Ledger = h.app.advisor, h.app.verifier, &h.app.state.ledger
 	p.Unmasker = p.Verifier.Unmasker(h.selectAll(h.Unmask))
 	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
 	if p.Signals = h.Signals; h.Zone != "" {
@@ -220,7 +219,7 @@ func (h *Handler) newPolicy() *enforce.Policy {
 		p.DefaultDelay, p.ReportDelay = time.Duration(d.Default), d.Mode == modeReport
 	}
 	if len(h.Traps) > 0 {
-		p.Traps = enforce.NewTraps(h.Traps, (*enforce.Bans)(h.app.state.bans), cmp.Or(time.Duration(h.BanFor), defaultBanFor), func(ban enforce.Ban, bot string) { h.app.announceBan(bans.Ban(ban), bot) })
+		p.Traps = enforce.NewTraps(h.Traps, h.app.state.bans, cmp.Or(time.Duration(h.BanFor), defaultBanFor), h.app.announceBan)
 	}
 	p.WildcardBinds, p.ExemptCategories, p.ExemptBots = map[bots.Category]bool{}, map[bots.Category]bool{}, map[*bots.Bot]bool{}
 	for _, name := range h.WildcardBinds {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/cache"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -26,7 +27,7 @@ import (
 // to try a log on.
 type replayConfig struct {
 	app      *App
-	ownFile  *enforce.Snapshot // stands for each site's own file, unless it is nil
+	ownFile  *site.Snapshot // stands for each site's own file, unless it is nil
 	policies *cache.Cache[replayKey, *enforce.Policy]
 	warnings []string
 }
@@ -38,7 +39,7 @@ type replayKey struct {
 
 // loadForReplay provisions a config in JSON. Nothing listens, logs or is stored, and
 // the only requests are for included lists and for sites' own files.
-func loadForReplay(data []byte, ownFile *enforce.Snapshot) (audit.Config, error) {
+func loadForReplay(data []byte, ownFile *site.Snapshot) (audit.Config, error) {
 	config, err := withoutSideEffects(data)
 	if err != nil {
 		return nil, err
@@ -137,10 +138,10 @@ func (c *replayConfig) policy(h *Handler, r *http.Request) *enforce.Policy {
 		c.warn("The robots.txt of %s could not be had through this config, so only added lines were replayed. Give the file with --robots.", r.Host)
 	}
 	p := *h.policy
-	p.Source = cmp.Or((*enforce.Snapshot)(found.Snapshot), enforce.Compile(""))
-	p.Rules, p.Verifier, p.Unmasker, p.Advisor, p.Ledger, p.Grace = nil, nil, nil, nil, nil, 0
+	p.Rules = site.Alone(cmp.Or(found.Snapshot, site.Compile("")))
+	p.Verifier, p.Unmasker, p.Advisor, p.Ledger, p.Grace = nil, nil, nil, nil, 0
 	if len(h.Traps) > 0 {
-		p.Traps = enforce.NewTraps(h.Traps, (*enforce.Bans)(c.app.state.bans), cmp.Or(time.Duration(h.BanFor), defaultBanFor), func(enforce.Ban, string) {})
+		p.Traps = enforce.NewTraps(h.Traps, c.app.state.bans, cmp.Or(time.Duration(h.BanFor), defaultBanFor), func(bans.Ban) {})
 		p.Traps.Lay(nil, time.Unix(0, 0))
 	}
 	c.policies.Set(key, &p, 0)

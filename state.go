@@ -71,9 +71,9 @@ func (s *state) Destruct() error {
 }
 
 // applyBan takes in another instance's news, which is later than what was stored.
-func (s *state) applyBan(b redis.Ban) {
+func (s *state) applyBan(b bans.Ban) {
 	<-s.memory.restored
-	s.bans.Apply(bans.Ban(b), time.Now())
+	s.bans.Apply(b, time.Now())
 }
 
 type pooledRedis struct{ *redis.Store }

@@ -1,7 +1,6 @@
 package enforce
 
 import (
-	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 )
@@ -11,7 +10,7 @@ import (
 func (f *facts) commit(r *ruling) {
 	switch {
 	case r.hit != nil:
-		(*bans.Bans)(f.Traps.bans).Hit((*bans.Ban)(r.hit))
+		f.Traps.bans.Hit(r.hit)
 	case r.earnsBan && f.enforces(r):
 		f.banAddress(r.cause)
 	case r.pace.spends:

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -31,7 +32,7 @@ func (f *facts) isProgram(target robots.Target) bool {
 func (f *facts) programName() string { return cmp.Or(f.name, clientName(f.Client.Names[0]), "unnamed") }
 
 func (f *facts) program() challenge.Program {
-	return f.Challenge.Program(f.Site, Network(f.Peer.Addr), strings.ToLower(withoutVersion(f.programName())))
+	return f.Challenge.Program(f.Site, bans.Network(f.Peer.Addr), strings.ToLower(withoutVersion(f.programName())))
 }
 
 func (f *facts) isInTrap(target robots.Target) bool {

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
@@ -39,10 +40,9 @@ func newFixture(tb testing.TB, text string, traps ...string) *fixture {
 	past := site.NewHistory().For(":80")
 	rules, err := site.NewText(text, &site.Additions{Traps: traps}, past)
 	require.NoError(tb, err)
-	s := &fixture{NewPolicy(nil, ratelimit.NewMemory()), past, time.Now()}
-	s.Rules = rules
+	s := &fixture{NewPolicy(rules, ratelimit.NewMemory()), past, time.Now()}
 	if len(traps) > 0 {
-		s.Traps = NewTraps(traps, NewBans(), time.Hour, func(Ban, string) {})
+		s.Traps = NewTraps(traps, bans.New(), time.Hour, func(bans.Ban) {})
 		s.Traps.Lay(nil, s.now)
 	}
 	return s
@@ -241,7 +241,7 @@ func TestNoPersonIsRefused(t *testing.T) {
 		// The data set counts these as people, but they are programs.
 		programs := []string{"WordPress", "Synapse", "companies_crawl", "Http Connector Spider", "TeamSoft WinInet Component"}
 		for _, userAgent := range userAgents {
-			if d := s.decide(userAgent, foe, "/"); d.Refuses() {
+			if d := s.decide(userAgent, foe, "/"); d.Status() != 200 {
 				assert.Contains(t, programs, d.Bot, userAgent)
 			}
 		}
@@ -253,7 +253,7 @@ func TestWildcardSparesTools(t *testing.T) {
 		s := newFixture(t, closed)
 		for _, userAgent := range userAgents {
 			d := s.decide(userAgent, foe, "/")
-			assert.Equal(t, d.Bot == "Scrapy" || d.Bot == "colly", d.Refuses(), "only crawling frameworks: %s", userAgent)
+			assert.Equal(t, d.Bot == "Scrapy" || d.Bot == "colly", d.Status() != 200, "only crawling frameworks: %s", userAgent)
 		}
 	})
 }

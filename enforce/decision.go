@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
@@ -73,9 +72,6 @@ func isHost(host string) bool {
 	}
 	return true
 }
-
-// Network returns what counts as one client: an IPv4 address, or an IPv6 /64.
-func Network(addr netip.Addr) netip.Prefix { return bans.Network(addr) }
 
 // A Verdict is what should happen to a request.
 type Verdict string
@@ -152,9 +148,6 @@ func (c Cause) String() string {
 	}
 	return c.Key + ": " + c.Value
 }
-
-// Refuses reports whether the request must not go on.
-func (d *Decision) Refuses() bool { return d.Enforced && d.Verdict != Allow }
 
 // Status returns the HTTP status of the verdict: 200 for a request that passes.
 func (d *Decision) Status() int {

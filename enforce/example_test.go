@@ -6,11 +6,12 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 
 func ExamplePolicy_Decide() {
-	rules := enforce.Compile("User-agent: *\nDisallow: /private/\nCrawl-delay: 10\n")
+	rules := site.Alone(site.Compile("User-agent: *\nDisallow: /private/\nCrawl-delay: 10\n"))
 	policy, now := enforce.NewPolicy(rules, ratelimit.NewMemory()), time.Now()
 	client := bots.Default().Identify("GPTBot/1.2")
 	for _, target := range []string{"/private/a", "/a", "/b"} {

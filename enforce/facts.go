@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -31,7 +32,7 @@ type facts struct {
 	open   bool // no rule applies to the target
 
 	exempt, exemptKnown bool
-	heldBy              *Ban
+	heldBy              *bans.Ban
 	wildcard            *robots.Rule
 	wildcardKnown       bool
 	banSought           bool
@@ -53,11 +54,7 @@ func (f *facts) rules() *site.Snapshot {
 }
 
 func (f *facts) find() site.Rules {
-	if f.Rules != nil {
-		return f.Rules.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Client: f.Peer.Addr, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
-	}
-	rules, waited := f.Source.Rules(f.HTTP, f.Site, f.now)
-	return site.Rules{Snapshot: (*site.Snapshot)(rules), Owner: (*site.Snapshot)(rules), Waited: waited}
+	return f.Rules.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Client: f.Peer.Addr, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
 }
 
 // patience returns how long the request may wait for rules. Only a crawler has

@@ -4,7 +4,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/asset"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
-	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -19,26 +18,15 @@ func (f *facts) hasLeeway() bool {
 
 // inGrace reports whether rules that the crawler may still hold allow the target.
 func (f *facts) inGrace(target robots.Target) bool {
-	if !f.hasLeeway() || f.identity() != verify.Verified || f.past() == nil {
+	if !f.hasLeeway() || f.identity() != verify.Verified {
 		return false
 	}
-	for _, earlier := range f.past().Since(f.Site, f.now.Add(-f.Grace)) {
+	for _, earlier := range f.Rules.Past().Since(f.Site, f.now.Add(-f.Grace)) {
 		if f.match(f.groupIn(earlier.File), target).Allowed() {
 			return true
 		}
 	}
 	return false
-}
-
-// past returns the site's earlier rules, or nil.
-func (f *facts) past() *site.Past {
-	if f.Rules != nil {
-		return f.Rules.Past()
-	}
-	if f.History != nil {
-		return f.History.past
-	}
-	return nil
 }
 
 // mayBeAnother reports whether this may be another bot that sends the same User-Agent, and

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/asset"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
@@ -48,10 +49,8 @@ func (f *facts) paced(r ruling, target robots.Target) ruling {
 		if f.bot.IgnoresDelay || asset.IsPath(target.Path()) || f.asksForAsset() {
 			return r
 		}
-		if f.Rules != nil {
-			if r.watch.asset = site.AssetKey(f.Site, target.Path()); f.Rules.Assets.Has(r.watch.asset) {
-				return r
-			}
+		if r.watch.asset = site.AssetKey(f.Site, target.Path()); f.Rules.Assets.Has(r.watch.asset) {
+			return r
 		}
 		// Bing counts in windows, and a redirect is two requests.
 		limit.Burst = max(limit.Burst, 2)
@@ -72,7 +71,7 @@ func (f *facts) spend(r *ruling) {
 	if f.bot == nil {
 		key.Bot = strings.ToLower(withoutVersion(f.name))
 	} else if f.bot.Many {
-		key.Network = Network(f.Peer.Addr)
+		key.Network = bans.Network(f.Peer.Addr)
 	}
 	if r.retryAfter = f.Budgets.Take(key, r.pace.limit, f.now); r.retryAfter == 0 {
 		return

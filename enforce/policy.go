@@ -17,26 +17,17 @@ import (
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
-// A Source is where a site's rules come from.
-type Source interface {
-	// Rules returns the rules for a site, or nil if there are none to be had,
-	// and how long it had to wait for them.
-	Rules(r *http.Request, site string, now time.Time) (rules *Snapshot, waited time.Duration)
-}
-
 // A Policy is how one handler treats bots. Once it is in use it must not be
 // changed, and is safe for concurrent use.
 type Policy struct {
-	Source    Source
-	Rules     *site.Site // the module's own source; if set, it replaces Source and History
+	Rules     *site.Site
 	Budgets   ratelimit.Store
 	Verifier  *verify.Verifier // nil leaves every claim unchecked
 	Unmasker  *verify.Unmasker // may be nil
 	Traps     *Traps           // may be nil
 	Challenge *challenge.Guard // may be nil
-	History   *SiteHistory     // may be nil
 	Advisor   *Advisor         // may be nil
-	Ledger    *stats.Ledger    // may be nil; needs Rules
+	Ledger    *stats.Ledger    // may be nil
 
 	// Exempt reports whether the owner exempts a request. It may be nil.
 	Exempt           func(*http.Request) bool
@@ -61,6 +52,6 @@ type Policy struct {
 }
 
 // NewPolicy returns a policy with every option at its default.
-func NewPolicy(source Source, budgets ratelimit.Store) *Policy {
-	return &Policy{Source: source, Budgets: budgets, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour}
+func NewPolicy(rules *site.Site, budgets ratelimit.Store) *Policy {
+	return &Policy{Rules: rules, Budgets: budgets, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
@@ -18,7 +19,7 @@ type ruling struct {
 	cause   Cause
 	group   string
 
-	hit      *Ban // the ban that refuses the request
+	hit      *bans.Ban // the ban that refuses the request
 	earnsBan bool
 	pace     pace
 	visits   bool              // it is a page request on a Disallow line

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -28,7 +27,7 @@ func (p *Policy) IgnoresAt(client *bots.Client, r *http.Request, site, rawTarget
 	}
 	var buf [256]byte
 	target := robots.NewTarget(rawTarget, buf[:])
-	if t := p.Traps; t != nil && (t.At(target) != "" || (*bans.Bans)(t.bans).Any() && t.bans.Find(cmp.Or(p.Zone, site), addr(), now) != nil) {
+	if t := p.Traps; t != nil && (t.At(target) != "" || t.bans.Any() && t.bans.Find(cmp.Or(p.Zone, site), addr(), now) != nil) {
 		return false
 	}
 	if p.Challenge == nil {

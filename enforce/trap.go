@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -18,14 +19,14 @@ type Traps struct {
 	paths  []string
 	group  *robots.Group // disallows the paths
 	laid   atomic.Pointer[map[string]time.Time]
-	bans   *Bans
+	bans   *bans.Bans
 	banFor time.Duration
-	onBan  func(ban Ban, bot string)
+	onBan  func(bans.Ban)
 }
 
-// NewTraps returns traps that put their catch in bans, and then call onBan with
-// the bot's catalogue name, if it has one. Each path must pass [CheckTrap].
-func NewTraps(paths []string, bans *Bans, banFor time.Duration, onBan func(ban Ban, bot string)) *Traps {
+// NewTraps returns traps that put their catch in bans, and then call onBan.
+// Each path must pass [CheckTrap].
+func NewTraps(paths []string, bans *bans.Bans, banFor time.Duration, onBan func(bans.Ban)) *Traps {
 	group := robots.Parse(robots.Parse("").DisallowEverywhere(paths)).Wildcard()
 	return &Traps{paths: paths, group: group, bans: bans, banFor: banFor, onBan: onBan}
 }
@@ -101,7 +102,7 @@ func (f *facts) asksForFeed() bool {
 
 // banOnAddress returns the ban on the client's address, or nil. A forwarding
 // header that Caddy does not trust changes nothing.
-func (f *facts) banOnAddress() *Ban {
+func (f *facts) banOnAddress() *bans.Ban {
 	if !f.banSought && f.Peer.Connection().Public() {
 		f.heldBy, f.banSought = f.Traps.bans.Find(f.scope(), f.Peer.Addr, f.now), true
 	}
@@ -109,7 +110,7 @@ func (f *facts) banOnAddress() *Ban {
 }
 
 // ban returns the ban that holds the request, or nil.
-func (f *facts) ban() *Ban {
+func (f *facts) ban() *bans.Ban {
 	if !f.mayBeTrapped() {
 		return nil
 	}
@@ -161,15 +162,15 @@ func (f *facts) deservesBan(trap string) bool {
 }
 
 func (f *facts) banAddress(cause Cause) {
-	ban := Ban{
-		Site: strings.Clone(f.scope()), Network: Network(f.Peer.Addr), Until: f.now.Add(f.Traps.banFor),
+	ban := bans.Ban{
+		Site: strings.Clone(f.scope()), Network: bans.Network(f.Peer.Addr), Until: f.now.Add(f.Traps.banFor),
 		Rule: cause.String(), Line: cause.Line,
 	}
 	if f.bot != nil {
 		ban.Bot = f.bot.Name
 	}
 	if changed := f.Traps.bans.Apply(ban, f.now); changed {
-		f.Traps.onBan(ban, ban.Bot)
+		f.Traps.onBan(ban)
 	}
 }
 

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 func ExampleVerifier_Check() {
 	googlebot := bots.Default().Lookup("Googlebot")
-	v := verify.New(bots.Default(), verify.NewCache(), verify.Env{}, "")
+	v := verify.New(bots.Default(), verify.NewCache(), source.Env{}, "")
 	// Without this, the verifier fetches Google's own list and asks DNS.
 	if err := v.SetRanges(googlebot, []string{"192.0.2.0/24"}); err != nil {
 		log.Fatal(err)

@@ -12,17 +12,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 func TestSignersAreRealBots(t *testing.T) {
-	assert.Len(t, New(bots.Default(), NewCache(), Env{}, "").signers, len(rows(signersFile)))
+	assert.Len(t, New(bots.Default(), NewCache(), source.Env{}, "").signers, len(rows(signersFile)))
 }
 
 func TestFalseSignaturesAreCheckedAtABoundedRate(t *testing.T) {
 	keys := filepath.Join(t.TempDir(), "keys.json")
 	require.NoError(t, os.WriteFile(keys, []byte(`{"keys":[{"kty":"OKP","crv":"Ed25519","kid":"a","x":"WGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmY"}]}`), 0o600))
 	synctest.Test(t, func(t *testing.T) {
-		v := New(bots.Default(), NewCache(), Env{}, "")
+		v := New(bots.Default(), NewCache(), source.Env{}, "")
 		require.NoError(t, v.SetSigner(bots.Default().Lookup("ExaUser"), "https://bot.test", keys))
 		r := &http.Request{Host: "a.test", Header: http.Header{
 			"Signature-Agent": {`"https://bot.test"`}, "Signature": {"s=:AA==:"},

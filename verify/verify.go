@@ -102,13 +102,9 @@ type method struct {
 	custom  bool     // the owner gave the lists, so they may hold private addresses
 }
 
-// An Env gives a verifier's background work its Context, a Storage in which
-// fetched lists outlast a restart, and a Log. Each field may be nil.
-type Env = source.Env
-
 // New returns a verifier with the built-in methods. It opens no connection.
 // dnsServer is a host and port, or empty for the system's resolver.
-func New(catalogue *bots.Catalogue, cache *Cache, env Env, dnsServer string) *Verifier {
+func New(catalogue *bots.Catalogue, cache *Cache, env source.Env, dnsServer string) *Verifier {
 	v := &Verifier{env: source.WithDefaults(env), cache: cache, methods: make(map[*bots.Bot]*method), dns: newResolver(dnsServer)}
 	v.addKnownSigners(catalogue)
 	for _, o := range operators {

@@ -28,7 +28,7 @@ type Filter struct {
 // Options say what an audit judges by. With neither Rules nor Config, it reports the
 // decisions that the logs record.
 type Options struct {
-	Rules  *enforce.Snapshot // are replayed with every option at its default
+	Rules  *site.Snapshot // are replayed with every option at its default
 	Config Config
 	Filter Filter
 	Format *Format // nil tells the format from each line
@@ -37,7 +37,7 @@ type Options struct {
 // A Config is a server's config, which requests can be replayed through.
 type Config interface {
 	// Route returns the policy that a request would meet, or nil, and the request as
-	// that would get it. The policy's Source is a snapshot.
+	// that would get it. The policy has one host's rules.
 	Route(r *http.Request) (*enforce.Policy, *http.Request)
 	// Warnings says what the replay so far has had to do without.
 	Warnings() []string
@@ -145,7 +145,7 @@ type auditor struct {
 func newAuditor(options Options) *auditor {
 	a := &auditor{Options: options, budgets: ratelimit.NewMemory(), report: newReport()}
 	a.report.Replayed = options.Rules != nil || options.Config != nil
-	a.policy = enforce.NewPolicy(options.Rules, nil)
+	a.policy = enforce.NewPolicy(site.Alone(options.Rules), nil)
 	a.guard = &challenge.Guard{After: challenge.DefaultAfter, Keys: challenge.FixedKeyring(""), State: challenge.NewState(), Past: site.NewHistory().For("")}
 	return a
 }

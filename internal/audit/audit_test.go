@@ -13,13 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
 
 var (
-	rules = enforce.Compile("User-agent: *\nDisallow: /private/\nCrawl-delay: 2.5\n")
+	rules = site.Compile("User-agent: *\nDisallow: /private/\nCrawl-delay: 2.5\n")
 	noon  = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
 )
 

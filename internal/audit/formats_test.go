@@ -14,13 +14,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
 
 // Each file in testdata has the same five requests.
 func TestEveryFormatGivesTheSameResult(t *testing.T) {
-	options := Options{Rules: enforce.Compile(corpus.ReadFile(t, "testdata/robots.txt"))}
+	options := Options{Rules: site.Compile(corpus.ReadFile(t, "testdata/robots.txt"))}
 	paths, _ := filepath.Glob("testdata/*.log")
 	require.Len(t, paths, 24)
 	packer, _ := zstd.NewWriter(nil)

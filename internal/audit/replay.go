@@ -12,6 +12,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/asset"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/robots"
 	"github.com/caddyrobots/caddy-robots/verify"
 )
@@ -20,7 +21,7 @@ import (
 // request, or nil.
 func closedBy(p *enforce.Policy, e *entry) *robots.Rule {
 	var buf [256]byte
-	if m := p.Source.(*enforce.Snapshot).Wildcard().Match(robots.NewTarget(e.target, buf[:])); !m.Allowed() {
+	if m := p.Rules.Find(site.Query{}).Wildcard().Match(robots.NewTarget(e.target, buf[:])); !m.Allowed() {
 		return m.Rule
 	}
 	return nil

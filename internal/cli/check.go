@@ -15,6 +15,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -88,7 +89,7 @@ func (c *checker) decider(ctx context.Context) (func(api.Check) (api.Result, err
 		}, nil
 	}
 	rules, err := readRules(ctx, c.robots)
-	policy := enforce.NewPolicy(rules, nil)
+	policy := enforce.NewPolicy(site.Alone(rules), nil)
 	return func(check api.Check) (api.Result, error) {
 		if !strings.HasPrefix(check.URL, "/") && !source.IsURL(check.URL) {
 			return api.Result{}, fmt.Errorf("%q is neither a path that starts with / nor a URL", check.URL)

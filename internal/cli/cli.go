@@ -12,8 +12,8 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
-	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -23,7 +23,7 @@ var errFound = errors.New("found")
 
 // A Loader provisions a config in JSON, for a log to be replayed on. If ownFile is not
 // nil, it stands for each site's own robots.txt.
-type Loader func(config []byte, ownFile *enforce.Snapshot) (audit.Config, error)
+type Loader func(config []byte, ownFile *site.Snapshot) (audit.Config, error)
 
 // Register adds the commands to Caddy.
 func Register(load Loader) {
@@ -76,7 +76,7 @@ func exit(cmd *cobra.Command, err error) error {
 }
 
 // readRobots reads a robots.txt from a URL, a file, or "-" for standard input.
-func readRobots(ctx context.Context, location string) (*enforce.Snapshot, error) {
+func readRobots(ctx context.Context, location string) (*site.Snapshot, error) {
 	var text string
 	var err error
 	if source.IsURL(location) {
@@ -100,12 +100,12 @@ func readRobots(ctx context.Context, location string) (*enforce.Snapshot, error)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source.Redact(location), err)
 	}
-	return enforce.Compile(text), nil
+	return site.Compile(text), nil
 }
 
 // readRules is readRobots for a command that judges by the file. It speaks up
 // about one that is no robots.txt, which would allow everything.
-func readRules(ctx context.Context, location string) (*enforce.Snapshot, error) {
+func readRules(ctx context.Context, location string) (*site.Snapshot, error) {
 	rules, err := readRobots(ctx, withDefaultPath(location))
 	if err != nil {
 		return nil, err

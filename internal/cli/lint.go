@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/lint"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -37,7 +37,7 @@ func runLint(ctx context.Context, out *output, args []string) error {
 		path = u.Path
 	}
 	findings := append([]robots.Finding{}, robots.LintPath(path, source.IsURL(location))...)
-	findings = append(findings, enforce.Lint(rules.File, bots.Default())...)
+	findings = append(findings, lint.All(rules.File, bots.Default())...)
 	if !printJSON(out, findings) {
 		for _, f := range findings {
 			out.line("%s:%d: %s: %s; fix: %s [%s]", source.Redact(location), f.Line, f.Severity, f.Message, f.Fix, f.Code)

@@ -203,3 +203,8 @@ func (s *Site) Inherit(l Legacy, now time.Time) {
 	}
 	s.traps.Store(&laid)
 }
+
+// Alone returns a site that has these rules on every host, and shares nothing.
+func Alone(rules *Snapshot) *Site {
+	return &Site{text: rules, additions: new(Additions), past: NewHistory().For("")}
+}

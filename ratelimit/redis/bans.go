@@ -14,6 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 )
 
 // Bans travel in one stream, which each instance reads from its beginning. So an
@@ -39,21 +41,9 @@ return id
 // timeScript reads the clock of the node that has the stream.
 var timeScript = redis.NewScript(`return redis.call('TIME')`)
 
-// A Ban is news of a ban, or of its lifting.
-type Ban struct {
-	Site    string
-	Network netip.Prefix
-	Until   time.Time // on this instance's clock
-	Rule    string    // that disallows the trap
-	Line    int
-	Lifted  bool
-	Bot     string // the catalogue's name for who entered the trap, or empty
-	Hits    uint64 // is not shared
-}
-
 // Publish tells the other instances, in the background. During an outage news waits for
 // the server, and past a limit stays with this instance.
-func (s *Store) Publish(b Ban) {
+func (s *Store) Publish(b bans.Ban) {
 	if queued := s.bans.outbox.put(b); !queued {
 		s.bans.warnOfLoss()
 	}
@@ -64,7 +54,7 @@ type banLog struct {
 	store  *Store
 	self   string // marks this instance's entries
 	outbox *outbox
-	apply  atomic.Pointer[func(Ban)]
+	apply  atomic.Pointer[func(bans.Ban)]
 
 	problem                atomic.Pointer[string] // why the server refuses the stream
 	warnOfLoss, warnOfJunk func()
@@ -116,7 +106,7 @@ func (l *banLog) send(ctx context.Context, client redis.UniversalClient) {
 	}
 }
 
-func (l *banLog) add(ctx context.Context, client redis.UniversalClient, batch []Ban) error {
+func (l *banLog) add(ctx context.Context, client redis.UniversalClient, batch []bans.Ban) error {
 	ctx, cancel := context.WithTimeout(ctx, backgroundTimeout)
 	defer cancel()
 	_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
@@ -173,7 +163,7 @@ func (l *banLog) read(ctx context.Context, client redis.UniversalClient, last st
 
 // parse returns another instance's entry. Its ID starts with the server's time
 // when it was added, so the instances' own clocks need not agree.
-func (l *banLog) parse(entry redis.XMessage, serverNow time.Time) (Ban, bool) {
+func (l *banLog) parse(entry redis.XMessage, serverNow time.Time) (bans.Ban, bool) {
 	field := func(name string) string {
 		value, _ := entry.Values[name].(string)
 		return value
@@ -184,7 +174,7 @@ func (l *banLog) parse(entry redis.XMessage, serverNow time.Time) (Ban, bool) {
 	network, err3 := netip.ParsePrefix(field("network"))
 	line, err4 := strconv.Atoi(field("line"))
 	until := time.Now().Add(time.UnixMilli(added + ttl).Sub(serverNow))
-	b := Ban{field("site"), network, until, field("rule"), line, field("lifted") == "1", field("bot"), 0}
+	b := bans.Ban{Site: field("site"), Network: network, Until: until, Rule: field("rule"), Line: line, Lifted: field("lifted") == "1", Bot: field("bot")}
 	if errors.Join(err1, err2, err3, err4) != nil {
 		l.warnOfJunk()
 		return b, false

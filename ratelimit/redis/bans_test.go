@@ -13,23 +13,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
-func banOf(i int) Ban {
+func banOf(i int) bans.Ban {
 	address := netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})
-	return Ban{Site: "a.test", Network: netip.PrefixFrom(address, 32), Until: time.Now().Add(time.Hour), Rule: "Disallow: /t", Line: 2, Bot: "GPTBot"}
+	return bans.Ban{Site: "a.test", Network: netip.PrefixFrom(address, 32), Until: time.Now().Add(time.Hour), Rule: "Disallow: /t", Line: 2, Bot: "GPTBot"}
 }
 
-func lifted(b Ban) Ban {
+func lifted(b bans.Ban) bans.Ban {
 	b.Lifted = true
 	return b
 }
 
-func expect(t *testing.T, bans chan Ban, want Ban) {
+func expect(t *testing.T, news chan bans.Ban, want bans.Ban) {
 	t.Helper()
 	select {
-	case got := <-bans:
+	case got := <-news:
 		assert.WithinDuration(t, want.Until, got.Until, time.Minute)
 		got.Until = want.Until
 		assert.Equal(t, want, got)
@@ -42,7 +43,7 @@ func TestBansReachOthers(t *testing.T) {
 	server := testenv.StartRedis(t)
 	a, own := start(t, server)
 	_, early := start(t, server)
-	news := []Ban{banOf(1), lifted(banOf(1))}
+	news := []bans.Ban{banOf(1), lifted(banOf(1))}
 	for _, b := range news {
 		a.Publish(b)
 		expect(t, early, b)
@@ -66,7 +67,7 @@ func TestNoLiftIsLost(t *testing.T) {
 	a, _ := start(t, server)
 	var mu sync.Mutex
 	banned := make(map[netip.Prefix]bool)
-	open(t, "redis://"+server.Address).Start(func(b Ban) {
+	open(t, "redis://"+server.Address).Start(func(b bans.Ban) {
 		mu.Lock()
 		defer mu.Unlock()
 		if banned[b.Network] = true; b.Lifted {
@@ -116,7 +117,7 @@ func TestRefusedStreamIsNoOutage(t *testing.T) {
 			require.NoError(t, spoil(client))
 			s := open(t, "redis://caddy:secret@"+server.Address)
 			logs := observe(s)
-			s.Start(func(Ban) {})
+			s.Start(func(bans.Ban) {})
 			s.Publish(banOf(1))
 			eventually(t, func() bool { return logs.Len() > 0 })
 			for range 20 {
@@ -138,12 +139,12 @@ func TestDocumentedACL(t *testing.T) {
 	server := testenv.StartRedis(t)
 	client := connect(t, server)
 	require.NoError(t, client.ACLSetUser(t.Context(), "caddy", strings.Fields(rules[1])...).Err())
-	a, b, bans := open(t, "redis://caddy:PASSWORD@"+server.Address+"/0"), open(t, "redis://caddy:PASSWORD@"+server.Address), make(chan Ban, 1)
+	a, b, news := open(t, "redis://caddy:PASSWORD@"+server.Address+"/0"), open(t, "redis://caddy:PASSWORD@"+server.Address), make(chan bans.Ban, 1)
 	a.Start(nil)
-	b.Start(func(b Ban) { bans <- b })
+	b.Start(func(b bans.Ban) { news <- b })
 	assert.True(t, shares(t, a, client))
 	a.Publish(banOf(1))
-	expect(t, bans, banOf(1))
+	expect(t, news, banOf(1))
 	_, err = a.ShareKey(t.Context(), []byte("key"))
 	assert.NoError(t, err)
 }
@@ -155,7 +156,7 @@ func TestNoReadingWithoutTraps(t *testing.T) {
 	s.Start(nil)
 	assert.True(t, shares(t, s, client))
 	assert.Never(t, reads, probeInterval, probeInterval/10)
-	s.Start(func(Ban) {})
+	s.Start(func(bans.Ban) {})
 	eventually(t, reads)
 }
 
@@ -170,9 +171,9 @@ func TestReleasedKeys(t *testing.T) {
 	} {
 		require.NoError(t, client.XAdd(t.Context(), &redis.XAddArgs{Stream: "robots:v1:bans", Values: values}).Err())
 	}
-	s, bans := start(t, server)
+	s, news := start(t, server)
 	assert.Positive(t, s.Take(key, limit, time.Now()))
 	want := banOf(1)
 	want.Bot = ""
-	expect(t, bans, want)
+	expect(t, news, want)
 }

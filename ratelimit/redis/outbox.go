@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 )
 
 // maxUnsent is how many bans may wait to be sent. It is as many as an instance can hold.
@@ -16,7 +18,7 @@ type outbox struct {
 	wake chan struct{}
 
 	mu      sync.Mutex
-	waiting map[banKey]Ban
+	waiting map[banKey]bans.Ban
 	sent    map[banKey]bool // in this second
 	second  time.Time
 }
@@ -27,11 +29,11 @@ type banKey struct {
 }
 
 func newOutbox() *outbox {
-	return &outbox{wake: make(chan struct{}, 1), waiting: make(map[banKey]Ban), sent: make(map[banKey]bool)}
+	return &outbox{wake: make(chan struct{}, 1), waiting: make(map[banKey]bans.Ban), sent: make(map[banKey]bool)}
 }
 
 // put adds news, and reports whether there was room for it.
-func (o *outbox) put(b Ban) bool {
+func (o *outbox) put(b bans.Ban) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	key := banKey{b.Site, b.Network}
@@ -47,7 +49,7 @@ func (o *outbox) put(b Ban) bool {
 }
 
 // next returns up to n pieces of news whose turn it is, and whether any are waiting.
-func (o *outbox) next(n int, now time.Time) (batch []Ban, waiting bool) {
+func (o *outbox) next(n int, now time.Time) (batch []bans.Ban, waiting bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if now.Sub(o.second) >= time.Second {
@@ -65,7 +67,7 @@ func (o *outbox) next(n int, now time.Time) (batch []Ban, waiting bool) {
 }
 
 // done removes news that was sent, unless later news has taken its place.
-func (o *outbox) done(batch []Ban) {
+func (o *outbox) done(batch []bans.Ban) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, b := range batch {

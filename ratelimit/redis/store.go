@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 
@@ -93,7 +94,7 @@ func New(rawURL string, local *ratelimit.Memory, log func() *zap.Logger) (*Store
 
 // Start connects in the background, and passes other instances' bans to apply. If apply is
 // nil, it does not ask for them. A later call only replaces apply.
-func (s *Store) Start(apply func(Ban)) {
+func (s *Store) Start(apply func(bans.Ban)) {
 	s.bans.apply.Store(&apply)
 	s.start.Do(func() {
 		var ctx context.Context

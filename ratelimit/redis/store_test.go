@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/storetest"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
@@ -41,10 +42,10 @@ func open(t *testing.T, url string) *Store {
 	return s
 }
 
-func start(t *testing.T, server *testenv.Redis) (*Store, chan Ban) {
-	s, bans := open(t, "redis://"+server.Address), make(chan Ban, 10)
-	s.Start(func(b Ban) { bans <- b })
-	return s, bans
+func start(t *testing.T, server *testenv.Redis) (*Store, chan bans.Ban) {
+	s, news := open(t, "redis://"+server.Address), make(chan bans.Ban, 10)
+	s.Start(func(b bans.Ban) { news <- b })
+	return s, news
 }
 
 func connect(t *testing.T, server *testenv.Redis) *redis.Client {
@@ -124,7 +125,7 @@ func TestOutage(t *testing.T) {
 	server := testenv.StartRedis(t, "--requirepass", "hunter2")
 	s := open(t, "redis://:hunter2@"+server.Address)
 	logs := observe(s)
-	s.Start(func(Ban) {})
+	s.Start(func(bans.Ban) {})
 	require.Zero(t, s.Take(key, limit, time.Now()))
 	require.True(t, s.Health().Up)
 
