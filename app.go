@@ -11,14 +11,17 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 	"go.uber.org/zap"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/redis"
+	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
-	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 const appName = "robots"
@@ -55,28 +58,15 @@ type App struct {
 	redisKey  redisKey
 	state     *state
 	handlers  []*Handler
-	shared    *site.Shared
-	polls     int        // so far
-	placed    *sync.Once // see place.go
+	shared    *compose.Shared
+	polls     int // so far
+	routes    *routes.Map
 
 	inherited     map[string]site.Legacy // by the key of the handler that left it
 	warnOfMatcher func(error)
 	predecessor   weak.Pointer[App] // weak, or each config would keep all before it alive
 	stopped       *atomic.Bool
 	stop          func()
-}
-
-// Bot adds a bot to the catalogue, or corrects the one of that name.
-type Bot struct {
-	// The name that it sends in its User-Agent.
-	Name string `json:"name"`
-
-	// Its category, which decides whether the `*` group binds it.
-	Category string `json:"category"`
-
-	// The robots.txt names that it obeys, in order. Default: as in the
-	// catalogue, or else its name.
-	Tokens []string `json:"tokens,omitempty"`
 }
 
 // CaddyModule returns the Caddy module information.
@@ -94,7 +84,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.ctx, a.log, a.events = ctx, ctx.Logger(), events.(*caddyevents.App)
-	a.advisor, a.placed, a.shared = enforce.NewAdvisor(a.log), new(sync.Once), new(site.Shared)
+	a.advisor, a.routes, a.shared = enforce.NewAdvisor(a.log), routes.NewMap(ctx), new(compose.Shared)
 	a.stopped = new(atomic.Bool)
 	var warned sync.Once
 	a.warnOfMatcher = func(err error) {
@@ -108,7 +98,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.inherit()
-	return ctx.GetMetricsRegistry().Register(collector{a})
+	return ctx.GetMetricsRegistry().Register(report.Collector{Read: a.figures})
 }
 
 func (a *App) loadCatalogue() error {
@@ -147,6 +137,9 @@ func (a *App) Cleanup() error {
 	return errors.Join(redisErr, stateErr)
 }
 
+// Routes returns the config's directives, for the commands.
+func (a *App) Routes() *routes.Map { return a.routes }
+
 // activeApp returns the app of the running config, or nil.
 func activeApp() *App {
 	app, _ := caddy.ActiveContext().AppIfConfigured(appName)
@@ -160,3 +153,48 @@ var (
 	_ caddy.Provisioner  = (*App)(nil)
 	_ caddy.CleanerUpper = (*App)(nil)
 )
+
+// loadKeys chooses the keys that sign passes.
+func (a *App) loadKeys() error {
+	const shortSecret = 16
+	a.keys = a.state.keys
+	if a.Secret == "" {
+		return nil
+	}
+	secret := expand(a.Secret)
+	if secret == "" {
+		return errors.New("secret is empty once its placeholder is filled in")
+	}
+	if len(secret) < shortSecret {
+		a.log.Warn("the secret is short enough to be guessed", zap.String("fix", "use 32 or more random characters"))
+	}
+	a.keys = challenge.FixedKeyring(secret)
+	return nil
+}
+
+func (a *App) loadVerifier() error {
+	var options Verify
+	if a.Verify != nil {
+		options = *a.Verify
+	}
+	if options.Off {
+		return nil
+	}
+	a.verifier = verify.New(a.catalogue, a.state.verified, a.env, expand(options.Resolver))
+	for _, s := range options.Signers {
+		if err := a.verifier.SetSigner(a.catalogue.Lookup(s.Bot), expand(s.URL), expand(s.Keys)); err != nil {
+			return fmt.Errorf("signer %s: %w", s.Bot, err)
+		}
+	}
+	for name := range options.Ranges {
+		b := a.catalogue.Lookup(name)
+		locations := a.rangesOf(b)
+		for i := range locations {
+			locations[i] = expand(locations[i])
+		}
+		if err := a.verifier.SetRanges(b, locations); err != nil {
+			return fmt.Errorf("ranges %s: %w", name, err)
+		}
+	}
+	return nil
+}

@@ -3,12 +3,21 @@ package caddyrobots
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/redis"
+	"github.com/caddyrobots/caddy-robots/internal/suggest"
 )
 
 func init() {
@@ -218,3 +227,211 @@ var (
 	_ caddyfile.Unmarshaler = (*Handler)(nil)
 	_ caddyfile.Unmarshaler = (*App)(nil)
 )
+
+func parseGlobalOption(d *caddyfile.Dispenser, existing any) (any, error) {
+	if existing != nil {
+		d.Next()
+		return nil, d.Err("the global robots block is given twice; merge the two")
+	}
+	app := new(App)
+	if err := app.UnmarshalCaddyfile(d); err != nil {
+		return nil, err
+	}
+	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(app, nil)}, nil
+}
+
+// UnmarshalCaddyfile sets up the app from the global option. Syntax:
+//
+//	robots {
+//		redis <url>
+//		secret <text>
+//		verify off
+//		verify {
+//			ranges <bot> <url|file|cidr>...
+//			signer <bot> <url> [<url|file>]
+//			resolver <host:port>
+//		}
+//		bot <name> <category> [<token>...]
+//	}
+func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	if d.NextArg() {
+		return d.Err("the global robots option takes a block, and no argument")
+	}
+	a.catalogue = bots.Default()
+	// A line of verify may name a bot that a later line adds, so it is checked last.
+	var later []func() error
+	err := parseBlock(d, a.checkRedis, options{
+		"redis":  one(&a.Redis),
+		"secret": one(&a.Secret),
+		"verify": {parse: func(d *caddyfile.Dispenser) error { return a.parseVerify(d, &later) }},
+		"bot":    {parse: a.parseBot, repeats: true},
+	})
+	for i := 0; err == nil && i < len(later); i++ {
+		err = later[i]()
+	}
+	return err
+}
+
+// checkRedis checks a URL that does not depend on the environment.
+func (a *App) checkRedis() error {
+	if a.Redis == "" || strings.Contains(a.Redis, "{") {
+		return nil
+	}
+	if _, err := redis.New(a.Redis, nil, nil); err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	return nil
+}
+
+func (a *App) parseBot(d *caddyfile.Dispenser) error {
+	args := d.RemainingArgs()
+	if len(args) < 2 {
+		return d.Err("bot takes a name, a category, and perhaps tokens")
+	}
+	b := Bot{Name: args[0], Category: args[1], Tokens: args[2:]}
+	a.Bots = append(a.Bots, b)
+	return errorAt(d.Token(), a.addBot(b))
+}
+
+func (a *App) parseVerify(d *caddyfile.Dispenser, later *[]func() error) error {
+	a.Verify = &Verify{Ranges: make(map[string][]string)}
+	if args := d.RemainingArgs(); len(args) > 0 {
+		if a.Verify.Off = slices.Equal(args, []string{"off"}); !a.Verify.Off {
+			return d.Err(`verify takes "off", or a block`)
+		}
+		return nil
+	}
+	return parseBlock(d, func() error { return checkResolver(a.Verify.Resolver) }, options{
+		"resolver": one(&a.Verify.Resolver),
+		"ranges": {repeats: true, parse: func(d *caddyfile.Dispenser) error {
+			args := d.RemainingArgs()
+			if len(args) < 2 {
+				return d.Err("ranges takes a bot, and its URLs, files or CIDR prefixes")
+			}
+			token := d.Token()
+			a.Verify.Ranges[args[0]] = append(a.Verify.Ranges[args[0]], args[1:]...)
+			*later = append(*later, func() error { return errorAt(token, a.checkRanges(args[0], args[1:])) })
+			return nil
+		}},
+		"signer": {repeats: true, parse: func(d *caddyfile.Dispenser) error {
+			args, token := append(d.RemainingArgs(), ""), d.Token()
+			if len(args) != 3 && len(args) != 4 {
+				return d.Err("signer takes a bot, its Signature-Agent URL, and perhaps the URL or file of its keys")
+			}
+			s := Signer{Bot: args[0], URL: args[1], Keys: args[2]}
+			a.Verify.Signers = append(a.Verify.Signers, s)
+			*later = append(*later, func() error { return errorAt(token, a.checkSigner(s)) })
+			return nil
+		}},
+	})
+}
+
+// options are the lines that a Caddyfile block may have, by their first word.
+type options map[string]option
+
+type option struct {
+	parse   func(*caddyfile.Dispenser) error // called at the option's name
+	repeats bool
+}
+
+// parseBlock reads a block, and calls check after each line.
+func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error {
+	seen := make(map[string]bool)
+	for nesting := d.Nesting(); d.NextBlock(nesting); {
+		name, token := d.Val(), d.Token()
+		o, ok := known[name]
+		switch {
+		case name == "{":
+			return d.Err("this option takes no block")
+		case !ok && name == "allow":
+			return d.Err("allow belongs in a for block, such as: for GPTBot { allow /blog/ }; to leave a bot alone everywhere, use exempt_bots")
+		case !ok:
+			nearest, _ := suggest.Nearest(name, slices.Sorted(maps.Keys(known)))
+			return d.Errf("unknown option %q; did you mean %q?", name, nearest)
+		case seen[name] && !o.repeats:
+			return d.Errf("%s is given twice", name)
+		}
+		seen[name] = true
+		if err := o.parse(d); err != nil {
+			return err
+		}
+		if err := check(); err != nil {
+			return errorAt(token, err)
+		}
+	}
+	return nil
+}
+
+// errorAt adds a token's file and line to err, if that is not nil.
+func errorAt(token caddyfile.Token, err error) error {
+	if err == nil {
+		return nil
+	}
+	d := caddyfile.NewDispenser([]caddyfile.Token{token})
+	d.Next()
+	return d.WrapErr(err)
+}
+
+func one(value *string) option {
+	return option{parse: func(d *caddyfile.Dispenser) error {
+		if name := d.Val(); !d.AllArgs(value) || *value == "" {
+			return d.Errf("%s takes one argument", name)
+		}
+		return nil
+	}}
+}
+
+func many(values *[]string) option {
+	return option{repeats: true, parse: func(d *caddyfile.Dispenser) error {
+		name, args := d.Val(), d.RemainingArgs()
+		if len(args) == 0 {
+			return d.Errf("%s takes one or more arguments", name)
+		}
+		*values = append(*values, args...)
+		return nil
+	}}
+}
+
+func toggle(value *bool) option {
+	return option{parse: func(d *caddyfile.Dispenser) error {
+		if name := d.Val(); d.NextArg() {
+			return d.Errf("%s takes no argument", name)
+		}
+		*value = true
+		return nil
+	}}
+}
+
+func atLeast(least int, set func(int)) option {
+	return option{parse: func(d *caddyfile.Dispenser) error {
+		name, text := d.Val(), ""
+		ok := d.AllArgs(&text)
+		n, err := strconv.Atoi(text)
+		if !ok || err != nil || n < least {
+			return d.Errf("%s takes a whole number of at least %d", name, least)
+		}
+		set(n)
+		return nil
+	}}
+}
+
+func positive(value *caddy.Duration) option {
+	return option{parse: func(d *caddyfile.Dispenser) (err error) {
+		name := d.Val()
+		if *value, err = parseDuration(d); err == nil && *value <= 0 {
+			return d.Errf("%s must be longer than zero", name)
+		}
+		return err
+	}}
+}
+
+func parseDuration(d *caddyfile.Dispenser) (caddy.Duration, error) {
+	name, text := d.Val(), ""
+	ok := d.AllArgs(&text)
+	duration, err := caddy.ParseDuration(text)
+	if !ok || err != nil {
+		return 0, d.Errf("%s takes one duration with its unit, such as 30s or 1h", name)
+	}
+	return caddy.Duration(duration), nil
+}

@@ -17,12 +17,13 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/cli"
 	"github.com/caddyrobots/caddy-robots/internal/page"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 )
 
 func init() {
 	caddy.RegisterModule(Handler{})
-	cli.Register(loadForReplay)
+	cli.Register()
 }
 
 // Handler serves a site's robots.txt and enforces it on known bots. With neither
@@ -112,32 +113,12 @@ type Handler struct {
 	// Return a bot's refusal as an error, for the site's `handle_errors` routes.
 	HandleErrors bool `json:"handle_errors,omitempty"`
 
-	app     *App
-	server  *caddyhttp.Server
-	site    *site.Site
-	policy  *enforce.Policy
-	page    *page.Template
-	options []string // the names of those that are set
-
-	// These are set before the first request; see place.go.
-	place    place
-	mayYield bool // to a directive with options
-	isAlone  bool // no request can meet it twice, or another handler too
-}
-
-// CrawlDelay configures the pacing of bots.
-type CrawlDelay struct {
-	// How many requests a bot may make at once. Default: 1.
-	Burst int `json:"burst,omitempty"`
-
-	// The delay for a bound bot whose group has none. Default: none.
-	Default caddy.Duration `json:"default,omitempty"`
-
-	// The longest delay that is enforced. Default: 24h.
-	Max caddy.Duration `json:"max,omitempty"`
-
-	// "enforce", the default, or "report": throttle nothing, but still block.
-	Mode string `json:"mode,omitempty"`
+	app       *App
+	server    *caddyhttp.Server
+	site      *site.Site
+	policy    *enforce.Policy
+	page      *page.Template
+	directive *routes.Directive
 }
 
 // CaddyModule returns the Caddy module information.
@@ -147,7 +128,7 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 
 // ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	h = h.decider(r)
+	h = h.app.routes.Decider(h.directive, r).Handler.(*Handler)
 	if first := h.markSeen(r); !first {
 		return h.pass(w, r, next)
 	}
@@ -166,10 +147,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	return h.respond(w, r, d, next)
 }
 
+// Directive implements [routes.Handler].
+func (h *Handler) Directive() *routes.Directive { return h.directive }
+
 // markSeen notes that a handler has seen r, and reports whether it is the first.
 // That one decides.
 func (h *Handler) markSeen(r *http.Request) (first bool) {
-	if h.isAlone {
+	if h.directive.IsAlone {
 		return true
 	}
 	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
@@ -183,7 +167,7 @@ func (h *Handler) decide(r *http.Request, clicked bool) *enforce.Decision {
 	userAgent := userAgent(r)
 	client := h.app.catalogue.Identify(userAgent)
 	signed := r.Header["Signature-Agent"] != nil
-	if !signed && h.policy.Ignores(&client) || isInternal(r, userAgent) {
+	if !signed && h.policy.Ignores(&client) || routes.IsInternal(r, userAgent) {
 		return nil
 	}
 	now := time.Now()
@@ -203,6 +187,6 @@ func (h *Handler) decide(r *http.Request, clicked bool) *enforce.Decision {
 
 // Interface guards.
 var (
-	_ caddy.Provisioner           = (*Handler)(nil)
-	_ caddyhttp.MiddlewareHandler = (*Handler)(nil)
+	_ caddy.Provisioner = (*Handler)(nil)
+	_ routes.Handler    = (*Handler)(nil)
 )

@@ -22,5 +22,5 @@ func TestOnlyTheAdaptersImportCaddy(t *testing.T) {
 			importers = append(importers, "."+path)
 		}
 	}
-	assert.ElementsMatch(t, []string{".", "./cmd/caddy", "./integration_test", "./internal/cli"}, importers)
+	assert.ElementsMatch(t, []string{".", "./cmd/caddy", "./integration_test", "./internal/cli", "./internal/routes"}, importers)
 }

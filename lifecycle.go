@@ -7,6 +7,8 @@ import (
 	"time"
 	"weak"
 
+	"go.uber.org/zap"
+
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
@@ -33,7 +35,7 @@ func (a *App) inherit() {
 
 // Start begins the background work. It waits for no network.
 func (a *App) Start() error {
-	a.placed.Do(a.placeHandlers)
+	a.routes.Directives()
 	now := time.Now()
 	var keys []*site.Key
 	for _, h := range a.handlers {
@@ -149,5 +151,26 @@ func (a *App) liftBan(ban bans.Ban) {
 	ban.Lifted = true
 	if a.state.bans.Apply(ban, time.Now()) {
 		a.announceBan(ban)
+	}
+}
+
+// announceCrawls logs the news of crawled lines, and emits an event for each crawl.
+// An event holds nothing that a client wrote, since it may reach a command line.
+func (a *App) announceCrawls(now time.Time) {
+	for _, n := range a.state.challenges.Poll(now) {
+		log := a.log.With(zap.String("site", n.Host), zap.String("rule", n.Rule), zap.Int("line", n.Line))
+		data := map[string]any{"site": n.Site, "rule": n.Rule, "line": n.Line}
+		//exhaustive:enforce
+		switch n.Kind {
+		case challenge.Began:
+			log.Info("a crawl has begun on a Disallow line")
+			a.events.Emit(a.ctx, "robots_crawl_begin", data)
+		case challenge.Ended:
+			log.Info("the crawl of a Disallow line has ended", zap.Uint64("shown", n.Shown), zap.Uint64("clicks", n.Clicks))
+			a.events.Emit(a.ctx, "robots_crawl_end", data)
+		case challenge.HitsPeople:
+			log.Warn("most pages on this line are clicked, so those who see them are people",
+				zap.Uint64("shown", n.Shown), zap.Uint64("clicks", n.Clicks), zap.String("fix", n.Advice))
+		}
 	}
 }

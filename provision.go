@@ -3,11 +3,9 @@ package caddyrobots
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,25 +13,20 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/preset"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
-)
-
-const (
-	defaultRefresh = time.Minute
-	defaultBanFor  = time.Hour
-	modeEnforce    = "enforce"
-	modeReport     = "report"
-	impostorsBlock = "block"
+	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 // zonePrefix keeps a zone's name apart from any host's.
 const zonePrefix = "zone:"
-
-var zoneName = regexp.MustCompile(`^[\w.-]{0,64}$`)
 
 // Provision sets up the handler. It reads local files, but opens no connection
 // and changes nothing that the running config uses: this one may yet be rejected.
@@ -46,7 +39,8 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := h.check(h.app); err != nil {
 		return err
 	}
-	if h.options, err = setOptions(h); err != nil {
+	options, err := setOptions(h)
+	if err != nil {
 		return err
 	}
 	listeners := ""
@@ -65,6 +59,8 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 			return fmt.Errorf("exempt: %w", err)
 		}
 	}
+	h.directive = &routes.Directive{Handler: h, Server: h.server, Options: options, Site: h.site, Policy: h.policy}
+	h.app.routes.Add(h.directive)
 	h.app.handlers = append(h.app.handlers, h)
 	return nil
 }
@@ -79,91 +75,6 @@ func setOptions(h *Handler) ([]string, error) {
 	return slices.Sorted(maps.Keys(options)), err
 }
 
-// check reports the first option that is wrong. The Caddyfile calls it after
-// each line, so that its error has that line. Names are checked against app's
-// catalogue, unless app is nil.
-func (h *Handler) check(app *App) error {
-	delay := cmp.Or(h.CrawlDelay, new(CrawlDelay))
-	switch {
-	case h.File != "" && h.Text != nil:
-		return errors.New("file and text are two sources of rules; keep one")
-	case h.Impostors != "" && h.Impostors != impostorsBlock:
-		return fmt.Errorf(`impostors must be "block", not %q`, h.Impostors)
-	case min(h.Refresh, h.BanFor, delay.Default, delay.Max, *cmp.Or(h.Grace, new(caddy.Duration))) < 0:
-		return errors.New("a duration cannot be negative")
-	case !zoneName.MatchString(h.Zone):
-		return fmt.Errorf("zone %q must be a name of up to 64 letters, digits, dots, hyphens or underscores", h.Zone)
-	case delay.Burst < 0:
-		return errors.New("burst must be at least 1")
-	}
-	if err := cmp.Or(checkMode(h.Mode), checkMode(delay.Mode), cmp.Or(h.Challenge, new(Challenge)).check()); err != nil {
-		return err
-	}
-	for _, f := range h.For {
-		if err := cmp.Or(f, new(For)).check(); err != nil {
-			return err
-		}
-	}
-	for _, name := range h.Presets {
-		if _, err := preset.Get(name); err != nil {
-			return fmt.Errorf("preset: %w", err)
-		}
-	}
-	for _, path := range h.Traps {
-		if err := enforce.CheckTrap(path); err != nil {
-			return err
-		}
-	}
-	for _, location := range h.Include {
-		if source.IsURL(location) && !strings.Contains(location, "{") {
-			if err := source.CheckURL(location); err != nil {
-				return fmt.Errorf("include: %w", err)
-			}
-		}
-	}
-	for _, name := range h.WildcardBinds {
-		if category, err := bots.ParseCategory(name); err != nil {
-			return fmt.Errorf("wildcard_binds: %w", err)
-		} else if category == bots.Browser {
-			return errors.New("wildcard_binds: nothing binds people's browsers")
-		}
-	}
-	if app == nil {
-		return nil
-	}
-	return h.checkNames(app)
-}
-
-func checkMode(mode string) error {
-	if mode != "" && mode != modeEnforce && mode != modeReport {
-		return fmt.Errorf(`mode must be "enforce" or "report", not %q`, mode)
-	}
-	return nil
-}
-
-func (h *Handler) checkNames(app *App) error {
-	var granted []string
-	for _, f := range h.For {
-		granted = append(granted, f.names()...)
-	}
-	for option, names := range map[string][]string{"for": granted, "disallow": h.Disallow, "exempt_bots": h.ExemptBots, "unmask": h.Unmask} {
-		for _, name := range names {
-			selected, err := app.catalogue.Select(name)
-			switch {
-			case err != nil && option == "disallow" && strings.ContainsAny(name, "/*"):
-				return fmt.Errorf("disallow takes categories and bots; to close a path, write: for * { disallow %s }", name)
-			case err != nil:
-				return fmt.Errorf("%s: %w", option, err)
-			case (option == "disallow" || option == "for") && len(selected) > 0 && selected[0].Category == bots.Browser:
-				return fmt.Errorf("%s %s: nothing binds people's browsers", option, name)
-			case option == "unmask" && !app.canUnmask(selected):
-				return fmt.Errorf("unmask %s: no address list is known for it; leave verification on, and give one with verify's ranges", name)
-			}
-		}
-	}
-	return nil
-}
-
 // selectAll returns the bots for names that have been checked.
 func (h *Handler) selectAll(names []string) []*bots.Bot {
 	var all []*bots.Bot
@@ -175,7 +86,7 @@ func (h *Handler) selectAll(names []string) []*bots.Bot {
 }
 
 func (h *Handler) newSite(past *site.Past) (s *site.Site, err error) {
-	additions := &site.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps, Grants: h.grants(), Signals: h.Signals, Shared: h.app.shared}
+	additions := &compose.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps, Grants: h.grants(), Signals: h.Signals, Shared: h.app.shared}
 	for _, name := range h.WildcardBinds {
 		additions.WildcardBinds = append(additions.WildcardBinds, bots.Category(name))
 	}
@@ -195,7 +106,7 @@ func (h *Handler) newSite(past *site.Past) (s *site.Site, err error) {
 		s, err = site.NewText(*h.Text, additions, past)
 	default:
 		refresh := cmp.Or(time.Duration(h.Refresh), defaultRefresh)
-		s = site.NewOwn(site.Own{Files: h.app.state.files, Refresh: refresh, Log: h.app.log, Prepare: h.app.prepareFetch}, additions, past)
+		s = site.NewOwn(site.Own{Files: h.app.state.files, Refresh: refresh, Log: h.app.log, Prepare: h.app.routes.PrepareFetch}, additions, past)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading robots.txt: %w", err)
@@ -255,3 +166,46 @@ func (h *Handler) loadExemptions(ctx caddy.Context) (func(*http.Request) bool, e
 
 // expand fills in the global placeholders, such as {env.NAME}, in an option.
 func expand(option string) string { return caddy.NewReplacer().ReplaceKnown(option, "") }
+
+// provisionChallenge sets up the page, which bans use too, and the challenge if
+// there is one.
+func (h *Handler) provisionChallenge() error {
+	h.page = page.BuiltIn()
+	c := h.Challenge
+	if c == nil {
+		return nil
+	}
+	if c.Page != "" {
+		path := expand(c.Page)
+		file, err := source.OpenFile(path, page.MaxSize, func(text string) (*page.Template, error) { return page.Parse(path, text) })
+		if err != nil {
+			return fmt.Errorf("challenge: page: %w", err)
+		}
+		h.page = file.Copy().Value
+	}
+	except := slices.Clone(c.Except)
+	for _, p := range h.site.Additions().Presets {
+		except = append(except, p.Except...)
+	}
+	h.policy.Challenge = &challenge.Guard{
+		After: *cmp.Or(c.After, new(challenge.DefaultAfter)), PassFor: cmp.Or(time.Duration(c.PassFor), challenge.DefaultPassFor),
+		Except: robots.Parse(robots.Parse("").DisallowEverywhere(except)).Wildcard(), Report: c.Mode == modeReport,
+		Keys: h.app.keys, State: h.app.state.challenges, Past: h.site.Past(),
+	}
+	return nil
+}
+
+func (h *Handler) grants() (grants []compose.Grant) {
+	for _, f := range h.For {
+		g := compose.Grant{Wildcard: slices.Contains(f.Bots, "*"), Bots: h.selectAll(f.names()), Delay: time.Duration(f.CrawlDelay)}
+		// Allow comes first, for the simple crawlers that stop at the first match.
+		for _, pattern := range f.Allow {
+			g.Rules = append(g.Rules, robots.Rule{Allow: true, Value: pattern})
+		}
+		for _, pattern := range f.Disallow {
+			g.Rules = append(g.Rules, robots.Rule{Value: pattern})
+		}
+		grants = append(grants, g)
+	}
+	return grants
+}

@@ -8,10 +8,10 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/internal/source"
-	"github.com/caddyrobots/caddy-robots/verify"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
 // request returns r as the client sent it. robots.txt speaks of public URLs, and
@@ -26,16 +26,10 @@ func (h *Handler) request(r *http.Request, client bots.Client) enforce.Request {
 
 // isSecure reports whether the client used HTTPS, to Caddy or to a trusted proxy.
 func isSecure(r *http.Request) bool {
-	if proto := r.Header["X-Forwarded-Proto"]; proto != nil && isTrusted(r) {
+	if proto := r.Header["X-Forwarded-Proto"]; proto != nil && routes.IsTrusted(r) {
 		return strings.HasPrefix(proto[0], "https")
 	}
 	return r.TLS != nil
-}
-
-// isTrusted reports whether r came through a trusted proxy.
-func isTrusted(r *http.Request) bool {
-	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
-	return trusted
 }
 
 func originalTarget(r *http.Request) string {
@@ -48,14 +42,6 @@ func userAgent(r *http.Request) string {
 		return values[0]
 	}
 	return ""
-}
-
-// isInternal reports whether Caddy made the request itself: to fetch robots.txt,
-// or for a template that includes one page in another. No client can send an
-// empty request target.
-func isInternal(r *http.Request, userAgent string) bool {
-	return userAgent == source.UserAgent && r.Context().Value(fetchKey{}) != nil ||
-		r.RequestURI == "" && r.Header["Caddy-Templates-Include"] != nil
 }
 
 const forwardedFor = "X-Forwarded-For"
@@ -71,7 +57,7 @@ func clientAddr(r *http.Request) netip.Addr {
 
 // peer returns Caddy's client address, and how far it can be believed.
 func (h *Handler) peer(r *http.Request, site string) verify.Peer {
-	p, trusted := verify.Peer{Addr: clientAddr(r)}, isTrusted(r)
+	p, trusted := verify.Peer{Addr: clientAddr(r)}, routes.IsTrusted(r)
 	if !trusted && isForwarded(r) {
 		p.Forwarded = strings.Join(forwardedAddresses(r, forwardingHeaders...), ",")
 	}

@@ -5,15 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/internal/page"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -72,8 +77,8 @@ func (h *Handler) passWatched(w http.ResponseWriter, r *http.Request, d *enforce
 }
 
 // rulesToServe returns the snapshot that is enforced, or nil if the site must answer.
-func (h *Handler) rulesToServe(r *http.Request) *site.Snapshot {
-	if h.site.IsOwn() && r.Header[loopHeader] != nil {
+func (h *Handler) rulesToServe(r *http.Request) *snapshot.Rules {
+	if h.site.IsOwn() && r.Header[routes.LoopHeader] != nil {
 		return nil
 	}
 	host := enforce.Site(r.Host)
@@ -81,7 +86,7 @@ func (h *Handler) rulesToServe(r *http.Request) *site.Snapshot {
 	if rules.Provisional {
 		return nil
 	}
-	return rules.Snapshot
+	return rules.Rules
 }
 
 // refuse answers a request that must not reach the site.
@@ -106,10 +111,6 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Deci
 	w.WriteHeader(d.Status())
 	_, _ = w.Write(append(body, '\n')) // the client has gone
 	return nil
-}
-
-func (h *Handler) pageContent(r *http.Request, d *enforce.Decision) page.Content {
-	return page.Content{Language: r.Header.Get("Accept-Language"), Rule: d.Cause.String(), Line: d.Cause.Line, Contact: h.Contact}
 }
 
 func wholeSeconds(d time.Duration) string {
@@ -151,4 +152,128 @@ func explain(b []byte, d *enforce.Decision) []byte {
 	}
 	b = strconv.AppendInt(append(b, " (line "...), int64(d.Cause.Line), 10)
 	return append(b, " of /robots.txt)"...)
+}
+
+// publish shows a decision to the placeholders and the access log. For a person
+// d is nil, and the placeholders are empty: unknown ones would stay as braces.
+func (h *Handler) publish(r *http.Request, d *enforce.Decision) {
+	repl := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
+	if d == nil || d.Verdict == "" {
+		repl.Map(personPlaceholders)
+		return
+	}
+	repl.Map((*published)(d).placeholder)
+	if h.server != nil && h.server.Logs == nil {
+		return
+	}
+	if fields, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
+		fields.Set(zap.Object("robots", (*published)(d)))
+	}
+}
+
+var personPlaceholders = new(published).placeholder
+
+type published enforce.Decision
+
+func (d *published) placeholder(key string) (any, bool) {
+	name, ok := strings.CutPrefix(key, "http.robots.")
+	if !ok {
+		return nil, false
+	}
+	var value string
+	switch name {
+	case "bot":
+		value = d.Bot
+	case "category":
+		value = string(d.Category)
+	case "identity":
+		value = string(d.Identity)
+	case "verdict":
+		value = string(d.Verdict)
+	case "reason":
+		value = string(d.Reason)
+	case "rule":
+		value = d.Cause.String()
+	case "line":
+		if d.Cause.Line != 0 {
+			value = strconv.Itoa(d.Cause.Line)
+		}
+	case "enforced":
+		if d.Verdict != "" {
+			value = strconv.FormatBool(d.Enforced)
+		}
+	default:
+		return nil, false
+	}
+	return value, true
+}
+
+// MarshalLogObject implements [zapcore.ObjectMarshaler].
+func (d *published) MarshalLogObject(enc zapcore.ObjectEncoder) error {
+	enc.AddString("bot", d.Bot)
+	enc.AddString("category", string(d.Category))
+	enc.AddString("identity", string(d.Identity))
+	enc.AddString("verdict", string(d.Verdict))
+	enc.AddString("reason", string(d.Reason))
+	enc.AddString("rule", d.Cause.String())
+	enc.AddInt("line", d.Cause.Line)
+	enc.AddBool("enforced", d.Enforced)
+	return nil
+}
+
+// cacheFields are the header fields by which a site lets a shared cache keep a
+// response, whatever Cache-Control says.
+var cacheFields = []string{
+	"Expires", "Cdn-Cache-Control", "Cloudflare-Cdn-Cache-Control", "Surrogate-Control", "Edge-Control", "X-Accel-Expires",
+}
+
+func forbidCaching(header http.Header) {
+	for _, name := range cacheFields {
+		delete(header, name)
+	}
+	header["Cache-Control"] = []string{"no-store"}
+}
+
+// An uncacheable writer has the last word on caching.
+type uncacheable struct {
+	*caddyhttp.ResponseWriterWrapper
+}
+
+func (w uncacheable) WriteHeader(status int) {
+	forbidCaching(w.Header())
+	w.ResponseWriterWrapper.WriteHeader(status)
+}
+
+// makeUncacheable keeps shared caches from reusing the response to w, so that a CDN
+// never serves a bot's refusal to people.
+//
+// Setting the header is not enough. A header directive that deletes a field is
+// deferred: it wraps w, and overwrites Cache-Control as the response goes out. So
+// a writer is put beneath the innermost of Caddy's wrappers. Their types are not
+// exported, but each embeds one that is.
+func makeUncacheable(w http.ResponseWriter) {
+	forbidCaching(w.Header())
+	var innermost *caddyhttp.ResponseWriterWrapper
+	for {
+		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+		if !ok {
+			break
+		}
+		if embedded := embeddedWrapper(w); embedded != nil {
+			innermost = embedded
+		}
+		w = wrapper.Unwrap()
+	}
+	if innermost != nil {
+		innermost.ResponseWriter = uncacheable{&caddyhttp.ResponseWriterWrapper{ResponseWriter: innermost.ResponseWriter}}
+	}
+}
+
+func embeddedWrapper(w http.ResponseWriter) *caddyhttp.ResponseWriterWrapper {
+	v := reflect.Indirect(reflect.ValueOf(w))
+	if v.Kind() != reflect.Struct || v.NumField() == 0 || !v.Field(0).CanInterface() {
+		return nil
+	}
+	embedded, _ := reflect.TypeAssert[*caddyhttp.ResponseWriterWrapper](v.Field(0))
+	return embedded
 }

@@ -13,12 +13,13 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/record"
+	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
-	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // pool holds what outlives a reload, for as long as any config refers to it.
@@ -43,7 +44,7 @@ type state struct {
 	bans       *bans.Bans
 	files      *site.Files
 	history    *site.History
-	lists      site.Lists
+	lists      compose.Lists
 	challenges *challenge.State
 	keys       *challenge.Keyring // unless the config has a secret
 	verified   *verify.Cache

@@ -5,8 +5,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/verify"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
 // manyImpostors is how many false claims, with no true one, suggest that the

@@ -3,8 +3,8 @@ package enforce
 import (
 	"time"
 
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // maxTarget bounds the work of matching.

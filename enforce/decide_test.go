@@ -13,14 +13,15 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 const (
@@ -38,7 +39,7 @@ type fixture struct {
 
 func newFixture(tb testing.TB, text string, traps ...string) *fixture {
 	past := site.NewHistory().For(":80")
-	rules, err := site.NewText(text, &site.Additions{Traps: traps}, past)
+	rules, err := site.NewText(text, &compose.Additions{Traps: traps}, past)
 	require.NoError(tb, err)
 	s := &fixture{NewPolicy(rules, ratelimit.NewMemory()), past, time.Now()}
 	if len(traps) > 0 {

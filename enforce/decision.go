@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/bots"
-	"github.com/caddyrobots/caddy-robots/verify"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
 // A Request is what a decision is about.

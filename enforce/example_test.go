@@ -4,14 +4,15 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 
 func ExamplePolicy_Decide() {
-	rules := site.Alone(site.Compile("User-agent: *\nDisallow: /private/\nCrawl-delay: 10\n"))
+	rules := site.Alone(snapshot.Compile("User-agent: *\nDisallow: /private/\nCrawl-delay: 10\n"))
 	policy, now := enforce.NewPolicy(rules, ratelimit.NewMemory()), time.Now()
 	client := bots.Default().Identify("GPTBot/1.2")
 	for _, target := range []string{"/private/a", "/a", "/b"} {

@@ -5,11 +5,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // facts are what is known of one request. Those that are costly to find are found
@@ -36,12 +37,12 @@ type facts struct {
 	wildcard            *robots.Rule
 	wildcardKnown       bool
 	banSought           bool
-	found               site.Rules
+	found               site.Found
 	sought              bool
 }
 
 // rules returns the site's rules, or nil.
-func (f *facts) rules() *site.Snapshot {
+func (f *facts) rules() *snapshot.Rules {
 	if !f.sought {
 		f.found, f.sought = f.find(), true
 	}
@@ -50,10 +51,10 @@ func (f *facts) rules() *site.Snapshot {
 	if f.found.Provisional && needsLeeway(f.category) && f.verified != verify.Impostor {
 		return nil
 	}
-	return f.found.Snapshot
+	return f.found.Rules
 }
 
-func (f *facts) find() site.Rules {
+func (f *facts) find() site.Found {
 	return f.Rules.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Client: f.Peer.Addr, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
 }
 

@@ -8,9 +8,9 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // A pace is the delay that a request is held to. The zero value is none.

@@ -9,12 +9,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // A Policy is how one handler treats bots. Once it is in use it must not be

@@ -1,7 +1,7 @@
 package enforce
 
 import (
-	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // A ruling is what judge finds: a verdict, and what commit must do about it. The

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/bots"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/caddyrobots/caddy-robots/verify"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
 func TestBan(t *testing.T) {

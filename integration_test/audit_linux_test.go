@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/versus"
@@ -81,7 +81,7 @@ func BenchmarkAuditMemory(b *testing.B) {
 		f.Close()
 		in.Close()
 		require.NoError(b, cmd.Wait())
-		require.Equal(b, lines, decode[audit.Report](b, out.String()).Lines)
+		require.Equal(b, lines, decode[report.Report](b, out.String()).Lines)
 		b.ReportMetric(kib/1024, fmt.Sprint(lines, "-lines:MiB"))
 	}
 }

@@ -53,18 +53,18 @@ func TestCaddyfilesInTheDocs(t *testing.T) {
 func TestDocsListEveryName(t *testing.T) {
 	docs := pages(t)
 	for _, names := range []struct{ page, listing, sources, pattern string }{
-		{"options.md", "(?m)^\\| `(\\w+ { )?%s[ `]", "caddyfile*.go", `(?m)^\t+"(\w+)":`},
-		{"observability.md", "(?m)^\\| `caddy_robots_%s` ", "metrics.go", `describe\("(\w+)"`},
+		{"options.md", "(?m)^\\| `(\\w+ { )?%s[ `]", "caddyfile.go", `(?m)^\t+"(\w+)":`},
+		{"observability.md", "(?m)^\\| `caddy_robots_%s` ", "internal/report/metrics.go", `describe\("(\w+)"`},
 		{"observability.md", "(?m)^\\| `%s` \\| (allow|block|throttle|challenge)", "enforce/decision.go", `Reason = "(\w+)"`},
 		{"lint.md", "(?m)^\\| `%s` ", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
-		{"verification.md", "[` ]%s[`, ]", "verify/*.tsv", `[\t ](https://\S+)`},
+		{"verification.md", "[` ]%s[`, ]", "internal/verify/*.tsv", `[\t ](https://\S+)`},
 	} {
 		paths, _ := filepath.Glob("../" + names.sources)
-		var source strings.Builder
+		var code strings.Builder
 		for _, path := range paths {
-			source.WriteString(corpus.ReadFile(t, path))
+			code.WriteString(corpus.ReadFile(t, path))
 		}
-		for _, name := range captures(t, names.pattern, source.String()) {
+		for _, name := range captures(t, names.pattern, code.String()) {
 			listed := regexp.MustCompile(fmt.Sprintf(names.listing, regexp.QuoteMeta(name)))
 			assert.True(t, listed.MatchString(docs["../docs/"+names.page]), "%s does not list %s", names.page, name)
 		}

@@ -12,11 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
-func (s *server) status() api.Status {
-	return decode[api.Status](s.t, s.callAdmin(http.MethodGet, "/robots/status", "").body)
+func (s *server) status() report.Status {
+	return decode[report.Status](s.t, s.callAdmin(http.MethodGet, "/robots/status", "").body)
 }
 
 func (s *server) check(body string) api.Result {

@@ -13,24 +13,24 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
 
 // audit runs the command on the server's access log.
-func (s *server) audit(args ...string) audit.Report {
+func (s *server) audit(args ...string) report.Report {
 	s.t.Helper()
 	cmd := exec.Command("caddy", append([]string{"robots", "audit", "--json", "access.log"}, args...)...)
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr = s.dir, &stderr
 	out, err := cmd.Output()
 	require.NoError(s.t, err, stderr.String())
-	return decode[audit.Report](s.t, string(out))
+	return decode[report.Report](s.t, string(out))
 }
 
 // countsOf returns a report's requests by bot and verdict, as the metrics name them.
-func countsOf(r audit.Report) map[string]uint64 {
+func countsOf(r report.Report) map[string]uint64 {
 	counts := make(map[string]uint64)
 	for _, bot := range r.Bots {
 		if !bot.Listed {
@@ -54,8 +54,8 @@ func (s *server) metricCounts() map[string]uint64 {
 	return counts
 }
 
-func (s *server) report(query string) audit.Report {
-	return decode[audit.Report](s.t, s.callAdmin(http.MethodGet, "/robots/report?format=json&"+query, "").body)
+func (s *server) report(query string) report.Report {
+	return decode[report.Report](s.t, s.callAdmin(http.MethodGet, "/robots/report?format=json&"+query, "").body)
 }
 
 // startBusySites runs two sites that have met every kind of visitor.
@@ -87,7 +87,7 @@ func TestAuditMetricsAndReportAgree(t *testing.T) {
 	}, want)
 	assert.Contains(t, s.metrics(), `caddy_robots_decisions_total{bot="Googlebot",category="search",enforced="true",identity="impostor",reason="impostor",verdict="block"} 2`)
 	s.write("Caddyfile", s.caddyfile(ownRanges, s.site))
-	for name, r := range map[string]audit.Report{"recorded": s.audit(), "live": s.report("period=week"), "replayed": s.audit("--config", "Caddyfile")} {
+	for name, r := range map[string]report.Report{"recorded": s.audit(), "live": s.report("period=week"), "replayed": s.audit("--config", "Caddyfile")} {
 		assert.Equal(t, want, countsOf(r), name)
 		assert.Empty(t, r.Warnings, "%s: an impostor raises no alarm", name)
 		assert.Equal(t, "Disallow: /*/blame/ 70", fmt.Sprint(r.Unidentified[0].Rule, " ", r.Unidentified[0].Challenged), name)
@@ -124,6 +124,6 @@ func TestDashboardAndAlerts(t *testing.T) {
 		out, err := exec.Command(promtool, args...).CombinedOutput()
 		assert.NoError(t, err, "%s", out)
 	}
-	metrics := captures(t, `describe\("(\w+)"`, corpus.ReadFile(t, "../metrics.go"))
+	metrics := captures(t, `describe\("(\w+)"`, corpus.ReadFile(t, "../internal/report/metrics.go"))
 	assert.Subset(t, metrics, captures(t, `caddy_robots_(\w+)`, rules+corpus.ReadFile(t, "../monitoring/alerts.yml")))
 }

@@ -4,88 +4,12 @@ package api
 
 import (
 	"cmp"
-	"slices"
-	"time"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
-	"github.com/caddyrobots/caddy-robots/internal/challenge"
-	"github.com/caddyrobots/caddy-robots/internal/site"
-	"github.com/caddyrobots/caddy-robots/internal/source"
-	"github.com/caddyrobots/caddy-robots/internal/stats"
-	"github.com/caddyrobots/caddy-robots/ratelimit/redis"
-	"github.com/caddyrobots/caddy-robots/verify"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
-
-// Status is the reply to GET /robots/status.
-type Status struct {
-	Since time.Time              `json:"since"`
-	Bots  []BotCounts            `json:"bots"`
-	Sites []site.Status          `json:"sites"`
-	Lists []source.Health        `json:"lists"`
-	Redis *redis.Health          `json:"redis,omitempty"`
-	Bans  int                    `json:"bans"`
-	Lines []challenge.LineStatus `json:"lines"` // on which the challenge was shown
-}
-
-// BotCounts is what one bot has done.
-type BotCounts struct {
-	Name       string        `json:"name"`
-	Category   bots.Category `json:"category"`
-	Requests   uint64        `json:"requests"`
-	Disallowed uint64        `json:"disallowed"`
-	TooFast    uint64        `json:"too_fast"`
-	Challenged uint64        `json:"challenged,omitempty"`
-	ReadRobots bool          `json:"read_robots_txt"`
-	Verified   uint64        `json:"verified,omitempty"`
-	Impostors  uint64        `json:"impostors,omitempty"`
-}
-
-// Add counts n decisions of one kind.
-func (b *BotCounts) Add(verdict enforce.Verdict, reason enforce.Reason, identity verify.Identity, n uint64) {
-	b.Requests += n
-	b.ReadRobots = b.ReadRobots || reason == enforce.RobotsTxt
-	switch verdict {
-	case enforce.Block:
-		b.Disallowed += n
-	case enforce.Throttle:
-		b.TooFast += n
-	case enforce.Challenge:
-		b.Challenged += n
-	}
-	switch identity {
-	case verify.Verified:
-		b.Verified += n
-	case verify.Impostor:
-		b.Impostors += n
-	}
-}
-
-// Refused returns the number of requests that enforcement refuses.
-func (b BotCounts) Refused() uint64 { return b.Disallowed + b.TooFast + b.Challenged }
-
-// Compare orders bots with the worst offender first.
-func (b BotCounts) Compare(other BotCounts) int {
-	return cmp.Or(cmp.Compare(other.Refused(), b.Refused()), cmp.Compare(other.Requests, b.Requests),
-		cmp.Compare(b.Name, other.Name), cmp.Compare(b.Category, other.Category))
-}
-
-// CountBots sums the counts by bot.
-func CountBots(counts []stats.Series) []BotCounts {
-	index := make(map[[2]string]int)
-	all := []BotCounts{}
-	for _, s := range counts {
-		key := [2]string{s.Bot, s.Category}
-		if _, ok := index[key]; !ok {
-			index[key] = len(all)
-			all = append(all, BotCounts{Name: s.Bot, Category: bots.Category(s.Category)})
-		}
-		all[index[key]].Add(enforce.Verdict(s.Verdict), enforce.Reason(s.Reason), verify.Identity(s.Identity), s.Total)
-	}
-	slices.SortFunc(all, BotCounts.Compare)
-	return all
-}
 
 // Check is the body of POST /robots/check.
 type Check struct {

@@ -11,10 +11,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
@@ -28,7 +30,7 @@ type Filter struct {
 // Options say what an audit judges by. With neither Rules nor Config, it reports the
 // decisions that the logs record.
 type Options struct {
-	Rules  *site.Snapshot // are replayed with every option at its default
+	Rules  *snapshot.Rules // are replayed with every option at its default
 	Config Config
 	Filter Filter
 	Format *Format // nil tells the format from each line
@@ -45,7 +47,7 @@ type Config interface {
 
 // Run audits the logs, which may be in any order. One that cannot be read is warned
 // of, unless none can.
-func Run(logs []Log, options Options) (*Report, error) {
+func Run(logs []Log, options Options) (*report.Report, error) {
 	a := newAuditor(options)
 	var open []*reader
 	var failures []error
@@ -86,7 +88,7 @@ func Run(logs []Log, options Options) (*Report, error) {
 
 // merge sends the entries of some logs in order of time, since the logs of several servers
 // overlap, and share bots' budgets. Of report it changes only what [reader.advance] does.
-func merge(open []*reader, report *Report, batches chan<- []entry) (failures []error) {
+func merge(open []*reader, report *report.Report, batches chan<- []entry) (failures []error) {
 	const batchEntries, batchBytes = 256, 1 << 20
 	byTime := func(r *reader, t time.Time) int { return r.next.logged.Compare(t) }
 	slices.SortStableFunc(open, func(a, b *reader) int { return byTime(a, b.next.logged) })
@@ -131,7 +133,8 @@ type auditor struct {
 	policy  *enforce.Policy // for Rules
 	budgets ratelimit.Store
 	guard   *challenge.Guard // shows what the challenge would do where it is off
-	report  *Report
+	report  *report.Report
+	shapes  shapes
 
 	waiting      requests
 	waitingBytes int
@@ -143,7 +146,7 @@ type auditor struct {
 }
 
 func newAuditor(options Options) *auditor {
-	a := &auditor{Options: options, budgets: ratelimit.NewMemory(), report: newReport()}
+	a := &auditor{Options: options, budgets: ratelimit.NewMemory(), report: report.New()}
 	a.report.Replayed = options.Rules != nil || options.Config != nil
 	a.policy = enforce.NewPolicy(site.Alone(options.Rules), nil)
 	a.guard = &challenge.Guard{After: challenge.DefaultAfter, Keys: challenge.FixedKeyring(""), State: challenge.NewState(), Past: site.NewHistory().For("")}
@@ -163,20 +166,39 @@ func (a *auditor) add(e *entry) {
 	if f := a.Filter; e.logged.Before(f.Since) || !f.Until.IsZero() && !e.logged.Before(f.Until) || f.Host != "" && e.host != "" && e.host != f.Host {
 		return
 	}
-	a.report.count(e)
 	a.recorded = a.recorded || e.recorded != nil
 	r := request{entry: *e, client: bots.Default().Identify(e.userAgent), pass: a.pass, order: int(a.report.Requests)}
+	a.report.Count(r.summary(), e.logged)
 	if e.userAgent == source.UserAgent && e.target == "/robots.txt" {
 		r.client = bots.Client{} // the handler's own fetch, which it does not count
 	}
 	switch {
 	case !a.report.Replayed:
-		a.report.record(&r, cmp.Or(e.recorded, &passed))
+		a.record(&r, cmp.Or(e.recorded, &passed))
 	case e.target == "" || a.Config == nil && r.client.IsPerson() && closedBy(a.policy, e) == nil:
-		a.report.record(&r, &passed)
+		a.record(&r, &passed)
 	default:
 		a.queue(new(r))
 	}
+}
+
+func (r *request) summary() report.Request {
+	return report.Request{
+		Start: r.start, Took: r.took, Bytes: r.bytes, Host: r.host, Target: r.target,
+		UserAgent: r.userAgent, Address: r.address, Name: r.client.Names[0], Hidden: r.hidden,
+	}
+}
+
+// record adds a request and the decision on it to the report.
+func (a *auditor) record(r *request, d *enforce.Decision) {
+	refused := d.Verdict != "" && d.Verdict != enforce.Allow
+	if !a.report.Replayed && refused && d.Category == bots.Browser {
+		a.report.AddToLine(r.summary(), r.addr(), d.Cause, d.Verdict == enforce.Challenge)
+	}
+	if !r.closed && (!refused || d.Verdict == enforce.Throttle) {
+		a.shapes.add(&r.entry)
+	}
+	a.report.Record(r.summary(), d)
 }
 
 // passed is the decision on a person who is left alone.
@@ -203,19 +225,20 @@ func (a *auditor) decideNext() {
 	a.replay(r)
 }
 
-func (a *auditor) finish() (*Report, error) {
+func (a *auditor) finish() (*report.Report, error) {
 	r := a.report
 	if !r.Replayed && !a.recorded && r.Requests > 0 {
 		return nil, errors.New("the logs record no decision of the robots directive; to replay them, give --robots or --config")
 	}
-	r.finish()
+	r.Finish()
+	r.Suggestions = a.shapes.suggest(r.Seconds, r.Requests)
 	warn := func(applies bool, text string) {
 		if applies {
 			r.Warnings = append(r.Warnings, text)
 		}
 	}
-	warn(r.sites && r.Replayed && a.Config == nil, "The logs cover several hosts, and all were judged by the one robots.txt. Choose one with --host.")
-	warn(r.hostless && a.Filter.Host != "", "Some lines name no host, so --host kept them.")
+	warn(r.ManySites && r.Replayed && a.Config == nil, "The logs cover several hosts, and all were judged by the one robots.txt. Choose one with --host.")
+	warn(r.Hostless && a.Filter.Host != "", "Some lines name no host, so --host kept them.")
 	warn(r.Requests == 0, "No request matches --host, --since and --until.")
 	if a.Config != nil {
 		r.Warnings = append(r.Warnings, a.Config.Warnings()...)

@@ -14,13 +14,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
 
 // Each file in testdata has the same five requests.
 func TestEveryFormatGivesTheSameResult(t *testing.T) {
-	options := Options{Rules: site.Compile(corpus.ReadFile(t, "testdata/robots.txt"))}
+	options := Options{Rules: snapshot.Compile(corpus.ReadFile(t, "testdata/robots.txt"))}
 	paths, _ := filepath.Glob("testdata/*.log")
 	require.Len(t, paths, 24)
 	packer, _ := zstd.NewWriter(nil)
@@ -45,12 +46,12 @@ func TestEveryFormatGivesTheSameResult(t *testing.T) {
 			}
 			require.NoError(t, err, name)
 			assert.Equal(t, []uint64{5, 4, 1, 1, 5000}, []uint64{r.Requests, r.BotRequests, r.Disallowed, r.TooFast, r.Bytes}, name)
-			assert.Contains(t, []string{"", "www.example.com"}, r.site, name)
+			assert.Contains(t, []string{"", "www.example.com"}, r.FirstSite, name)
 			assert.Equal(t, strings.Contains(path, "console"), len(r.Warnings) > 0, "%s: %s", name, r.Warnings)
 			assert.Contains(t, []float64{0, 10}, float64(int(r.Seconds*1000+0.5)), name)
 
 			reader, _ := newReader(Log{Reader: strings.NewReader(text)}, nil)
-			_, _ = reader.advance(newReport())
+			_, _ = reader.advance(report.New())
 			assert.Equal(t, !strings.Contains(path, "hostname"), reader.next.addr().String() == "192.0.2.10", name)
 		}
 	}
@@ -111,7 +112,7 @@ func TestHiddenCrawl(t *testing.T) {
 	assert.Equal(t, "Disallow: /private/ 2 100001 50000 99940", fmt.Sprint(l.Rule, " ", l.Line, l.Requests, l.Seconds, l.Challenged))
 	assert.InEpsilon(t, 50_000, l.Targets, 0.05)
 	assert.InEpsilon(t, 60_000, l.Addresses, 0.05)
-	assert.Equal(t, Count{"2001:db8:1::/48", 33_334}, l.Networks[0])
+	assert.Equal(t, report.Count{Name: "2001:db8:1::/48", Requests: 33_334}, l.Networks[0])
 	assert.Equal(t, r.Timeline.Steps[2].Others, r.Timeline.Steps[2].Hidden)
 	assert.Contains(t, r.Notes[0], "an estimate")
 	assert.Empty(t, r.Suggestions, "the line is closed already")

@@ -9,9 +9,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/verify"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
 // isJSON reports whether a line is valid. gjson is quick, but would use as much stack

@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
 const (
@@ -34,9 +36,9 @@ type reader struct {
 	number  int
 	overran bool // the current line is too long, and is being dropped
 	entries int
-	agents  int      // entries with a User-Agent
-	masked  int      // entries whose address is masked or hashed
-	problem *Problem // the first line that could not be read
+	agents  int             // entries with a User-Agent
+	masked  int             // entries whose address is masked or hashed
+	problem *report.Problem // the first line that could not be read
 
 	next entry // set by advance
 }
@@ -108,34 +110,34 @@ func (r *reader) split(data []byte, atEOF bool) (advance int, token []byte, err 
 	return min(advance, len(data)), token, nil
 }
 
-// advance moves to the next entry, counting lines in report, and reports whether
+// advance moves to the next entry, counting lines in tally, and reports whether
 // there is one.
-func (r *reader) advance(report *Report) (bool, error) {
+func (r *reader) advance(tally *report.Report) (bool, error) {
 	for r.lines.Scan() {
 		r.number++
 		line := r.lines.Text()
 		if trimmed := strings.Trim(line, " \t\x1a\ufeff"); len(trimmed) <= 2 && strings.Trim(trimmed, "[]") == "" {
 			continue
 		}
-		report.Lines++
+		tally.Lines++
 		var err error
 		if r.next, err = r.parser.parse(line); err == nil {
 			r.next.size = len(line)
 			r.note(&r.next)
 			return true, nil
 		}
-		report.Skipped++
+		tally.Skipped++
 		if r.problem == nil {
-			r.problem = &Problem{r.name, r.number, err.Error(), strings.Clone(shorten(line))}
+			r.problem = &report.Problem{File: r.name, Line: r.number, Cause: err.Error(), Text: strings.Clone(report.Shorten(line))}
 		}
-		if report.FirstSkipped == nil {
-			report.FirstSkipped = r.problem
+		if tally.FirstSkipped == nil {
+			tally.FirstSkipped = r.problem
 		}
 	}
-	report.Warnings = append(report.Warnings, r.warnings()...)
+	tally.Warnings = append(tally.Warnings, r.warnings()...)
 	switch err := r.lines.Err(); {
 	case errors.Is(err, io.ErrUnexpectedEOF) && r.entries > 0:
-		report.Warnings = append(report.Warnings, fmt.Sprintf("%s is cut off after line %d; the figures cover what could be read.", r.name, r.number))
+		tally.Warnings = append(tally.Warnings, fmt.Sprintf("%s is cut off after line %d; the figures cover what could be read.", r.name, r.number))
 	case err != nil:
 		return false, fmt.Errorf("%s: after line %d: %w", r.name, r.number, err)
 	case r.entries == 0 && r.problem != nil:
@@ -181,13 +183,4 @@ func (r *reader) warnings() (warnings []string) {
 			"and --since are off; in Caddy, set time_format rfc3339 to add the zone.")
 	}
 	return warnings
-}
-
-// shorten cuts text from a log to a length that is worth showing.
-func shorten(s string) string {
-	const limit = 200
-	if len(s) > limit {
-		s = s[:limit] + "…"
-	}
-	return strings.ToValidUTF8(s, "\ufffd")
 }

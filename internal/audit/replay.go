@@ -9,12 +9,12 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/caddyrobots/caddy-robots/bots"
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/asset"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
-	"github.com/caddyrobots/caddy-robots/verify"
 )
 
 // closedBy returns the Disallow line of a policy's wildcard group that covers a
@@ -39,7 +39,7 @@ func (a *auditor) replay(r *request) {
 	}
 	if a.Config != nil {
 		if policy, request.HTTP = a.Config.Route(r.httpRequest(a.Filter.Host)); policy == nil {
-			a.report.record(r, &passed)
+			a.record(r, &passed)
 			return
 		}
 		request.Secure = request.Secure || request.HTTP.Header.Get("X-Forwarded-Proto") == "https"
@@ -54,10 +54,10 @@ func (a *auditor) replay(r *request) {
 		if d.Bot == "" {
 			a.estimated = a.estimated || r.headers == ""
 			r.hidden = d.Verdict == "" && a.wouldChallenge(*policy, request, r)
-			a.report.addToLine(r, enforce.Cause{Key: rule.String(), Line: rule.Line}, d.Verdict == enforce.Challenge || r.hidden)
+			a.report.AddToLine(r.summary(), r.addr(), enforce.Cause{Key: rule.String(), Line: rule.Line}, d.Verdict == enforce.Challenge || r.hidden)
 		}
 	}
-	a.report.record(r, &d)
+	a.record(r, &d)
 }
 
 // wouldChallenge reports whether a policy without the challenge would have shown the

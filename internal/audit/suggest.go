@@ -10,17 +10,9 @@ import (
 	"strings"
 
 	"github.com/axiomhq/hyperloglog"
-)
 
-// A Suggestion is an open kind of URL that costs much and looks crawled.
-type Suggestion struct {
-	Pattern string `json:"pattern"` // for a Disallow line
-	// The rest counts what no earlier suggestion closes.
-	Requests uint64  `json:"requests"`
-	Targets  uint64  `json:"targets"` // different ones
-	Seconds  float64 `json:"seconds"`
-	Share    float64 `json:"share"` // of all the time, or if the log has none, of all requests
-}
+	"github.com/caddyrobots/caddy-robots/internal/report"
+)
 
 const (
 	keptShapes, keptMixes = 500, 5000
@@ -149,12 +141,12 @@ func (s *shapes) maySuggest(hash uint64, t *tally) bool {
 }
 
 // suggest chooses the shape that saves most, again and again.
-func (s *shapes) suggest(seconds float64, requests uint64) []Suggestion {
+func (s *shapes) suggest(seconds float64, requests uint64) []report.Suggestion {
 	maps.DeleteFunc(s.tallies, func(hash uint64, t *tally) bool { return !s.maySuggest(hash, t) })
-	chosen := []Suggestion{}
+	chosen := []report.Suggestion{}
 	for len(chosen) < maxSuggestions {
 		best, saved := s.costliest()
-		next := Suggestion{Requests: saved.requests, Seconds: saved.seconds, Share: share(saved.requests, requests)}
+		next := report.Suggestion{Requests: saved.requests, Seconds: saved.seconds, Share: float64(saved.requests) / float64(max(requests, 1))}
 		if seconds > 0 {
 			next.Share = saved.seconds / seconds
 		}
@@ -190,17 +182,4 @@ func (s *shapes) costliest() (best uint64, saved cost) {
 		}
 	}
 	return best, saved
-}
-
-// Paste returns the suggestions as a block for the robots directive.
-func (r *Report) Paste() string {
-	of := "requests"
-	if r.Seconds > 0 {
-		of = "time"
-	}
-	text := "for * {\n"
-	for _, s := range r.Suggestions {
-		text += fmt.Sprintf("\tdisallow %-24s # %.0f%% of the %s, %d URLs\n", s.Pattern, 100*s.Share, of, s.Targets)
-	}
-	return text + "}\n"
 }

@@ -19,16 +19,16 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
 type auditor struct {
-	load                            Loader
 	robots, config, adapter, format string
 	html, host, since, until        string
 }
 
-func auditCommand(load Loader) *cobra.Command {
-	a := &auditor{load: load}
+func auditCommand() *cobra.Command {
+	a := new(auditor)
 	cmd := newCommand("audit [--robots FILE|URL] [--config FILE] [LOG...]", "Shows from access logs what crawlers did, and what it cost",
 		`By itself it reports the decisions that the logs record. With --robots or --config it
 replays the requests, to show what those rules would have done.
@@ -102,7 +102,7 @@ func (a *auditor) options(ctx context.Context) (o audit.Options, err error) {
 	}
 	config, _, _, err := caddycmd.LoadConfig(a.config, a.adapter)
 	if err == nil {
-		o.Config, err = a.load(config, o.Rules)
+		o.Config, err = loadForReplay(config, o.Rules)
 	}
 	if err != nil {
 		return o, fmt.Errorf("%s: %w", a.config, err)
@@ -110,15 +110,15 @@ func (a *auditor) options(ctx context.Context) (o audit.Options, err error) {
 	return o, nil
 }
 
-func (a *auditor) writePage(report *audit.Report) error {
+func (a *auditor) writePage(report *report.Report) error {
 	if a.html == "" {
 		return nil
 	}
-	var page bytes.Buffer
-	if err := report.WriteHTML(&page); err != nil {
+	var html bytes.Buffer
+	if err := report.WriteHTML(&html); err != nil {
 		return err
 	}
-	return os.WriteFile(a.html, page.Bytes(), 0o666)
+	return os.WriteFile(a.html, html.Bytes(), 0o666)
 }
 
 func sameFile(a, b string) bool {
@@ -143,7 +143,7 @@ func parseTime(flag, text string) (time.Time, error) {
 }
 
 // runAudit audits the logs, and shows its progress on a terminal.
-func runAudit(paths []string, options audit.Options) (*audit.Report, error) {
+func runAudit(paths []string, options audit.Options) (*report.Report, error) {
 	progress := io.Discard
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		bar := progressbar.NewOptions64(totalSize(paths), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowBytes(true),

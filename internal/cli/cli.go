@@ -12,8 +12,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
-	"github.com/caddyrobots/caddy-robots/internal/audit"
-	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -21,12 +20,8 @@ import (
 // errFound ends a command that did its job and found a refusal or an error.
 var errFound = errors.New("found")
 
-// A Loader provisions a config in JSON, for a log to be replayed on. If ownFile is not
-// nil, it stands for each site's own robots.txt.
-type Loader func(config []byte, ownFile *site.Snapshot) (audit.Config, error)
-
 // Register adds the commands to Caddy.
-func Register(load Loader) {
+func Register() {
 	caddycmd.RegisterCommand(caddycmd.Command{
 		Name:  "robots",
 		Short: "Checks, lints and audits robots.txt",
@@ -34,7 +29,7 @@ func Register(load Loader) {
 
 Every command takes --json, and exits with 2 if it could not do its job.`,
 		CobraFunc: func(cmd *cobra.Command) {
-			cmd.AddCommand(auditCommand(load), bansCommand(), botsCommand(), checkCommand(), lintCommand(), presetCommand(), statusCommand())
+			cmd.AddCommand(auditCommand(), bansCommand(), botsCommand(), checkCommand(), lintCommand(), presetCommand(), statusCommand())
 			cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return exit(cmd, err) })
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				if len(args) > 0 {
@@ -76,7 +71,7 @@ func exit(cmd *cobra.Command, err error) error {
 }
 
 // readRobots reads a robots.txt from a URL, a file, or "-" for standard input.
-func readRobots(ctx context.Context, location string) (*site.Snapshot, error) {
+func readRobots(ctx context.Context, location string) (*snapshot.Rules, error) {
 	var text string
 	var err error
 	if source.IsURL(location) {
@@ -100,12 +95,12 @@ func readRobots(ctx context.Context, location string) (*site.Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source.Redact(location), err)
 	}
-	return site.Compile(text), nil
+	return snapshot.Compile(text), nil
 }
 
 // readRules is readRobots for a command that judges by the file. It speaks up
 // about one that is no robots.txt, which would allow everything.
-func readRules(ctx context.Context, location string) (*site.Snapshot, error) {
+func readRules(ctx context.Context, location string) (*snapshot.Rules, error) {
 	rules, err := readRobots(ctx, withDefaultPath(location))
 	if err != nil {
 		return nil, err

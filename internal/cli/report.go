@@ -7,10 +7,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
-func printReport(out *output, r *audit.Report) {
+func printReport(out *output, r *report.Report) {
 	out.line("%d lines read, %d skipped.", r.Lines, r.Skipped)
 	if p := r.FirstSkipped; p != nil {
 		out.line("The first skipped is line %d of %s (%s): %s", p.Line, p.File, p.Cause, p.Text)
@@ -68,7 +68,7 @@ func printReport(out *output, r *audit.Report) {
 	}
 }
 
-func printCounts(out *output, heading string, counts []audit.Count) {
+func printCounts(out *output, heading string, counts []report.Count) {
 	out.line("")
 	out.line("%s", heading)
 	for _, c := range counts {
@@ -76,14 +76,14 @@ func printCounts(out *output, heading string, counts []audit.Count) {
 	}
 }
 
-func seconds(n float64, r *audit.Report) string {
+func seconds(n float64, r *report.Report) string {
 	if r.Seconds == 0 {
 		return "" // the log has no durations
 	}
 	return strconv.FormatFloat(n, 'f', 1, 64)
 }
 
-func printHiddenCrawls(out *output, r *audit.Report) {
+func printHiddenCrawls(out *output, r *report.Report) {
 	const detailed = 3
 	if len(r.Unidentified) == 0 {
 		return

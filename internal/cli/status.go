@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -27,7 +27,7 @@ func statusCommand() *cobra.Command {
 			if page != "" {
 				return saveReport(&s, page, url.Values{"site": {host}, "period": {period}})
 			}
-			status, err := ask[api.Status](&s, http.MethodGet, "/robots/status", nil)
+			status, err := ask[report.Status](&s, http.MethodGet, "/robots/status", nil)
 			if err == nil && !printJSON(out, status) {
 				printStatus(out, status)
 			}
@@ -52,11 +52,11 @@ func botHeader(more ...string) []string {
 	return append([]string{"BOT", "CATEGORY", "REQUESTS", "DISALLOWED", "TOO FAST", "READ ROBOTS.TXT"}, more...)
 }
 
-func botRow(b api.BotCounts, more ...string) []string {
+func botRow(b report.BotCounts, more ...string) []string {
 	return append([]string{b.Name, string(b.Category), number(b.Requests), number(b.Disallowed), number(b.TooFast), yesNo(b.ReadRobots)}, more...)
 }
 
-func printStatus(out *output, status api.Status) {
+func printStatus(out *output, status report.Status) {
 	out.line("Since %s:", status.Since.Format(time.RFC3339))
 	rows := [][]string{botHeader("VERIFIED", "IMPOSTORS", "CHALLENGED")}
 	for _, b := range status.Bots {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 )
 
 const (
@@ -77,11 +79,11 @@ type turn struct {
 }
 
 // ask waits for a slot, and makes a visitor's fetch.
-func (t *turn) ask(v *visitor) answer {
+func (t *turn) ask(v *visitor) ownfile.Answer {
 	ctx, cancel := t.files.fetchContext()
 	defer cancel()
 	if err := take(ctx, t.slots); err != nil {
-		return answer{kind: failed, problem: err}
+		return ownfile.Answer{Kind: ownfile.Failed, Problem: err}
 	}
 	defer func() { <-t.slots }()
 	reserve := func() (err error) {
@@ -91,7 +93,7 @@ func (t *turn) ask(v *visitor) answer {
 		}
 		return err
 	}
-	return ask(context.WithValue(ctx, reserveKey{}, reserve), v.fetch)
+	return ownfile.Ask(context.WithValue(ctx, reserveKey{}, reserve), v.fetch)
 }
 
 func (t *turn) end() {
@@ -108,7 +110,7 @@ func (s *Site) startFetch(f *file, q Query) {
 		return
 	}
 	if f.isScheduled(q.Now, s.own.Refresh) {
-		if f.kind == found || f.latest.kind == failed {
+		if f.Kind == ownfile.Found || f.latest.Kind == ownfile.Failed {
 			f.tried = nil // a new round of other addresses
 		}
 	} else {
@@ -142,30 +144,30 @@ func (s *Site) fetch(f *file, t *turn, first *visitor) {
 
 // confirm asks again, for another address if one is about, and applies an answer
 // that the site repeats. Otherwise it arranges the next try.
-func (s *Site) confirm(f *file, t *turn, first *visitor, a answer) {
+func (s *Site) confirm(f *file, t *turn, first *visitor, a ownfile.Answer) {
 	select {
 	case <-time.After(secondLook):
 	case <-s.own.Files.ctx.Done():
 	}
 	f.mu.Lock()
-	held, witness := f.answer, f.witnessOtherThan(first.network.Addr())
+	held, witness := f.Answer, f.witnessOtherThan(first.network.Addr())
 	f.mu.Unlock()
 	if witness == nil {
 		witness = first
 	}
 	second := t.ask(witness)
-	if second.agrees(a) {
+	if second.Agrees(a) {
 		s.apply(f, a, first)
 		return
 	}
-	unchanged := second.agrees(held)
-	firstIsOdd := unchanged || a.kind != found && second.kind == found
+	unchanged := second.Agrees(held)
+	firstIsOdd := unchanged || a.Kind != ownfile.Found && second.Kind == ownfile.Found
 
 	f.mu.Lock()
 	f.checked, f.retry = time.Now(), min(max(2*f.retry, firstRetry), keepFor)
 	switch {
 	case witness == first: // the file is being saved
-	case firstIsOdd || second.kind == found && f.retry <= longestDispute:
+	case firstIsOdd || second.Kind == ownfile.Found && f.retry <= longestDispute:
 		f.distrust(first.network)
 	default:
 		f.distrust(witness.network)
@@ -180,34 +182,34 @@ func (s *Site) confirm(f *file, t *turn, first *visitor, a answer) {
 }
 
 // apply learns an answer, and warns once of each change for the worse.
-func (s *Site) apply(f *file, a answer, by *visitor) {
+func (s *Site) apply(f *file, a ownfile.Answer, by *visitor) {
 	f.mu.Lock()
-	before, wasFailing, isFirst := f.kind, !f.failing.IsZero(), f.checked.IsZero()
+	before, wasFailing, isFirst := f.Kind, !f.failing.IsZero(), f.checked.IsZero()
 	f.learn(a, by, time.Now())
-	now := f.answer
+	now := f.Answer
 	f.mu.Unlock()
 
 	var message string
 	switch {
 	case s.own.Files.ctx.Err() != nil:
-	case now.kind != found && (isFirst || now.kind != before):
+	case now.Kind != ownfile.Found && (isFirst || now.Kind != before):
 		message = "the site has no rules of its own; " + s.consequence(now)
-	case now.kind == found && a.kind != found && !wasFailing:
+	case now.Kind == ownfile.Found && a.Kind != ownfile.Found && !wasFailing:
 		message = "the site's robots.txt cannot be fetched; its last good copy stays in force"
 	}
 	if message != "" && s.own.Files.mayLog(f) {
-		s.own.Log.Warn(message, zap.String("site", f.key.host), zap.Error(a.problem), zap.String("fix", a.advice()))
+		s.own.Log.Warn(message, zap.String("site", f.key.host), zap.Error(a.Problem), zap.String("fix", a.Advice()))
 	}
 }
 
 // consequence says what is enforced on a host that has no rules of its own.
-func (s *Site) consequence(a answer) string {
+func (s *Site) consequence(a ownfile.Answer) string {
 	switch {
 	case s.additions.Empty():
 		return "nothing is enforced"
-	case a.owner != nil:
+	case a.Owner != nil:
 		return "only the lines that the config adds are served and enforced"
-	case a.kind == failed:
+	case a.Kind == ownfile.Failed:
 		return "the lines that the config adds bind all but search engines"
 	}
 	return "nothing is enforced or added"

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 )
 
 // A fetch borrows the address of the client that set it off, and a site may treat
@@ -36,15 +37,15 @@ type file struct {
 	key   fileKey
 	named bool // the config spells out its host
 
-	mu      sync.Mutex
-	answer            // that is in force
-	settled bool      // it is a good copy, or two addresses got it
-	since   time.Time // it became a good copy
-	fetched time.Time // it was last given
-	used    time.Time // a client last asked
-	uses    int       // how often
+	mu             sync.Mutex
+	ownfile.Answer           // that is in force
+	settled        bool      // it is a good copy, or two addresses got it
+	since          time.Time // it became a good copy
+	fetched        time.Time // it was last given
+	used           time.Time // a client last asked
+	uses           int       // how often
 
-	latest   answer         // of the last fetch, without its rules
+	latest   ownfile.Answer // of the last fetch, without its rules
 	began    time.Time      // the last fetch
 	checked  time.Time      // the last fetch ended
 	failing  time.Time      // the fetches began to fail; zero if the last one worked
@@ -65,7 +66,7 @@ type routeView struct {
 type visitor struct {
 	network netip.Prefix
 	seen    time.Time
-	fetch   Fetch
+	fetch   ownfile.Fetch
 }
 
 func (s *Site) newVisitor(q Query) *visitor {
@@ -128,50 +129,50 @@ func (f *file) isScheduled(now time.Time, refresh time.Duration) bool {
 func (f *file) isDue(q Query, refresh time.Duration) bool {
 	tried := slices.Contains(f.tried, bans.Network(q.Client))
 	switch {
-	case tried && f.kind == found:
+	case tried && f.Kind == ownfile.Found:
 		return q.Now.Sub(f.checked) >= refresh // an earlier retry is for other addresses
 	case f.isScheduled(q.Now, refresh):
 		return true
 	case len(f.tried) == 0 || tried:
 		return false
-	case f.latest.kind == refused || f.latest.kind == moved:
-		return len(f.tried) < maxRefusals || f.kind != found && q.Now.Sub(f.checked) >= firstRetry
-	case f.latest.kind == failed || f.latest.kind != f.kind:
+	case f.latest.Kind == ownfile.Refused || f.latest.Kind == ownfile.Moved:
+		return len(f.tried) < maxRefusals || f.Kind != ownfile.Found && q.Now.Sub(f.checked) >= firstRetry
+	case f.latest.Kind == ownfile.Failed || f.latest.Kind != f.Kind:
 		return len(f.tried) < maxFailures
 	}
 	return !f.settled
 }
 
 // needsWitness reports whether an answer would change rules that are relied on.
-func (f *file) needsWitness(a answer) bool {
-	return f.settled && !a.agrees(f.answer) && (a.kind == found || f.kind == found && (a.kind == absent || a.kind == moved))
+func (f *file) needsWitness(a ownfile.Answer) bool {
+	return f.settled && !a.Agrees(f.Answer) && (a.Kind == ownfile.Found || f.Kind == ownfile.Found && (a.Kind == ownfile.Absent || a.Kind == ownfile.Moved))
 }
 
 // learn applies the answer that a visitor got.
-func (f *file) learn(a answer, by *visitor, now time.Time) {
-	f.checked, f.latest = now, answer{kind: a.kind, problem: a.problem}
-	if a.kind == found || a.kind == absent {
+func (f *file) learn(a ownfile.Answer, by *visitor, now time.Time) {
+	f.checked, f.latest = now, ownfile.Answer{Kind: a.Kind, Problem: a.Problem}
+	if a.Kind == ownfile.Found || a.Kind == ownfile.Absent {
 		f.failing = time.Time{}
 	} else if f.failing.IsZero() {
 		f.failing = now
 	}
-	outlasts := f.kind == found && (a.kind == failed || a.kind == refused || a.kind == page) ||
-		f.owner != nil && f.kind != found && (a.kind == failed || a.kind == refused)
+	outlasts := f.Kind == ownfile.Found && (a.Kind == ownfile.Failed || a.Kind == ownfile.Refused || a.Kind == ownfile.Page) ||
+		f.Owner != nil && f.Kind != ownfile.Found && (a.Kind == ownfile.Failed || a.Kind == ownfile.Refused)
 	if !outlasts || now.Sub(f.failing) >= keepFor {
-		if a.kind == found && f.kind != found {
+		if a.Kind == ownfile.Found && f.Kind != ownfile.Found {
 			f.since = now
 		}
-		secondOpinion := a.kind == f.kind && len(f.tried) > 0 && !slices.Contains(f.tried, by.network)
-		f.settled = a.kind == found || a.owner != nil && a.kind == f.kind && (f.settled || secondOpinion)
-		f.answer, f.fetched = a, now
+		secondOpinion := a.Kind == f.Kind && len(f.tried) > 0 && !slices.Contains(f.tried, by.network)
+		f.settled = a.Kind == ownfile.Found || a.Owner != nil && a.Kind == f.Kind && (f.settled || secondOpinion)
+		f.Answer, f.fetched = a, now
 	}
 
-	if f.owner == nil {
+	if f.Owner == nil {
 		f.retry = min(max(2*f.retry, firstRetry), keepFor)
 	} else {
 		f.retry = 0
 	}
-	if a.kind != found && (a.kind != f.kind || !f.settled) {
+	if a.Kind != ownfile.Found && (a.Kind != f.Kind || !f.settled) {
 		f.distrust(by.network)
 	} else if f.tried = nil; f.witnesses[0] == nil {
 		f.witnesses[0] = by
@@ -180,12 +181,12 @@ func (f *file) learn(a answer, by *visitor, now time.Time) {
 
 // size estimates the bytes that the file's rules take.
 func (f *file) size() (size int) {
-	if f.owner != nil {
-		size = f.owner.Size()
+	if f.Owner != nil {
+		size = f.Owner.Size()
 	}
 	for _, v := range f.views {
-		if c := v.current.Load(); c != nil && c.served != f.owner {
-			size += c.served.Size()
+		if c := v.current.Load(); c != nil && c.Served != f.Owner {
+			size += c.Served.Size()
 		}
 	}
 	return size

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
 
 // A client can name any number of hosts, so files are held in two places. A host
@@ -58,9 +60,9 @@ func (fs *Files) mayLog(f *file) bool { return f.named || fs.logs.Allow() }
 // laneOf returns the lane for a file's fetches. f.mu must be held.
 func (fs *Files) laneOf(f *file, now time.Time) *lane {
 	switch {
-	case f.named || f.kind == found && now.Sub(f.since) >= minIdle:
+	case f.named || f.Kind == ownfile.Found && now.Sub(f.since) >= minIdle:
 		return fs.trustedLane
-	case f.kind == found:
+	case f.Kind == ownfile.Found:
 		return fs.knownLane
 	}
 	return fs.openLane
@@ -106,7 +108,7 @@ func (fs *Files) get(key fileKey, handler *Key) *file {
 // resize accounts for what f now holds, which may win it a seat or lose it one.
 func (fs *Files) resize(f *file) {
 	f.mu.Lock()
-	size, good, small := f.size(), f.kind == found, f.owner == nil || len(f.owner.Text()) <= LargeFile
+	size, good, small := f.size(), f.Kind == ownfile.Found, f.Owner == nil || len(f.Owner.Text()) <= snapshot.Large
 	f.mu.Unlock()
 	if f.named && small {
 		size = 0 // the config's length bounds these
@@ -178,7 +180,7 @@ func (fs *Files) remember(history *History, wanted func(*file) bool) {
 	fs.each(func(f *file) {
 		for _, v := range f.views {
 			if c := v.current.Load(); c != nil && wanted(f) && c.mayBeKnown(f.used) {
-				history.record(historyKey{f.key.server, f.key.host}, version{c.served, v.route, f.used})
+				history.record(historyKey{f.key.server, f.key.host}, version{c.Served, v.route, f.used})
 			}
 		}
 	})

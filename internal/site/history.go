@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
 
 const (
@@ -27,7 +28,7 @@ type historyKey struct{ server, host string }
 // A version is rules that were in force as late as until. That stays true
 // whatever becomes of the config that recorded it.
 type version struct {
-	*Snapshot
+	*snapshot.Rules
 	route string // of the handler that had them
 	until time.Time
 }
@@ -94,7 +95,7 @@ func (p *Past) Key() *Key { return p.key.Load() }
 
 // record notes that rules were in force on a host, or if that is empty, on all
 // of the handler's.
-func (p *Past) record(host string, rules *Snapshot, until time.Time) {
+func (p *Past) record(host string, rules *snapshot.Rules, until time.Time) {
 	key := p.Key()
 	hosts := key.Hosts
 	if host != "" {
@@ -108,17 +109,17 @@ func (p *Past) record(host string, rules *Snapshot, until time.Time) {
 // Since returns the rules that were in force on a host at some time after start.
 // Those of a handler that has since left the config count too, because this one
 // may have taken its place.
-func (p *Past) Since(host string, start time.Time) []*Snapshot {
+func (p *Past) Since(host string, start time.Time) []*snapshot.Rules {
 	key := p.Key()
 	hosts := append(key.patterns(), host)
 	p.history.mu.Lock()
 	defer p.history.mu.Unlock()
-	var rules []*Snapshot
+	var rules []*snapshot.Rules
 	for _, host := range hosts {
 		versions, _ := p.history.hosts.Get(historyKey{key.Server, host})
 		for _, v := range versions {
 			if v.until.After(start) && !slices.Contains(key.Siblings, v.route) {
-				rules = append(rules, v.Snapshot)
+				rules = append(rules, v.Rules)
 			}
 		}
 	}

@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
 
 const (
@@ -19,10 +22,10 @@ type Own struct {
 	Refresh time.Duration
 	Log     *zap.Logger
 	// Prepare takes from r all that a fetch needs, which may run after r has ended.
-	Prepare func(r *http.Request, host string) Fetch
+	Prepare func(r *http.Request, host string) ownfile.Fetch
 }
 
-func (s *Site) findOwn(q Query) Rules {
+func (s *Site) findOwn(q Query) Found {
 	key := fileKey{s.past.Key().Server, q.HTTP != nil && q.HTTP.TLS != nil, q.Host}
 	if q.DryRun {
 		return s.findPrivately(key, q)
@@ -31,7 +34,7 @@ func (s *Site) findOwn(q Query) Rules {
 	done, deadline := s.visit(f, q)
 	var waited time.Duration
 	if q.Patience != Never {
-		waited = s.additions.await(q)
+		waited = s.await(q)
 	}
 	if done != nil {
 		wait(q, done, deadline)
@@ -39,8 +42,8 @@ func (s *Site) findOwn(q Query) Rules {
 	}
 	rules := s.rulesOf(f, q)
 	rules.Waited = waited
-	if r := s.recent.Load(); r == nil || q.Now.Sub(r.at) >= recentFor || r.host == q.Host && r.rules != rules.Snapshot {
-		s.recent.Store(&recent{f.key.host, f.key.tls, rules.Snapshot, q.Now})
+	if r := s.recent.Load(); r == nil || q.Now.Sub(r.at) >= recentFor || r.host == q.Host && r.rules != rules.Rules {
+		s.recent.Store(&recent{f.key.host, f.key.tls, rules.Rules, q.Now})
 	}
 	return rules
 }
@@ -71,7 +74,7 @@ func (s *Site) visit(f *file, q Query) (done <-chan struct{}, deadline time.Time
 		s.startFetch(f, q)
 	}
 	switch {
-	case q.Patience == Long && (f.kind != found || q.Now.Sub(f.fetched)/staleRefreshes >= s.own.Refresh):
+	case q.Patience == Long && (f.Kind != ownfile.Found || q.Now.Sub(f.fetched)/staleRefreshes >= s.own.Refresh):
 		return f.fetching, q.Now.Add(fetchTimeout)
 	case q.Patience == Briefly && f.checked.IsZero() && q.Now.Sub(f.began) < briefWait:
 		return f.fetching, f.began.Add(briefWait)
@@ -80,10 +83,10 @@ func (s *Site) visit(f *file, q Query) (done <-chan struct{}, deadline time.Time
 }
 
 // rulesOf returns what this handler makes of what is known of a file.
-func (s *Site) rulesOf(f *file, q Query) Rules {
+func (s *Site) rulesOf(f *file, q Query) Found {
 	key := s.past.Key()
 	f.mu.Lock()
-	owner, kind, v := f.owner, f.kind, f.view(key.Route)
+	owner, kind, v := f.Owner, f.Kind, f.view(key.Route)
 	f.mu.Unlock()
 	if owner == nil {
 		return s.withoutFile(kind, q)
@@ -91,53 +94,53 @@ func (s *Site) rulesOf(f *file, q Query) Rules {
 	before := v.current.Load()
 	c := s.compose(v, owner, f.key.host, q)
 	if c == nil {
-		return Rules{}
+		return Found{}
 	}
 	if c != before {
 		s.own.Files.resize(f)
 	}
 	if v.isNews(c) && s.own.Files.mayLog(f) {
-		if len(owner.Text()) > LargeFile {
-			go c.announce(s.own.Log, s.additions, f.key.host)
+		if len(owner.Text()) > snapshot.Large {
+			go c.Announce(s.own.Log, s.additions, f.key.host)
 		} else {
-			c.announce(s.own.Log, s.additions, f.key.host)
+			c.Announce(s.own.Log, s.additions, f.key.host)
 		}
 	}
-	return Rules{Snapshot: c.served, Owner: c.owner}
+	return Found{Rules: c.Served, Owner: c.Owner}
 }
 
 // withoutFile returns the rules for a host of which there is no copy. If it keeps
 // its file from us, crawlers read one that lacks the config's lines.
-func (s *Site) withoutFile(k kind, q Query) Rules {
-	if k == refused || k == moved || s.additions.Empty() {
-		return Rules{}
+func (s *Site) withoutFile(k ownfile.Kind, q Query) Found {
+	if k == ownfile.Refused || k == ownfile.Moved || s.additions.Empty() {
+		return Found{}
 	}
-	if c := s.compose(&s.view, emptyFile, "", q); c != nil {
-		return Rules{Snapshot: c.served, Owner: c.owner, Provisional: true}
+	if c := s.compose(&s.view, snapshot.Empty, "", q); c != nil {
+		return Found{Rules: c.Served, Owner: c.Owner, Provisional: true}
 	}
-	return Rules{}
+	return Found{}
 }
 
 // findPrivately answers a dry run. It uses the copy in force if there is one that
 // requests would use, and otherwise makes a fetch whose outcome nobody else sees.
-func (s *Site) findPrivately(key fileKey, q Query) Rules {
-	var held answer
+func (s *Site) findPrivately(key fileKey, q Query) Found {
+	var held ownfile.Answer
 	fresh := false
 	if f := s.own.Files.peek(key); f != nil {
 		f.mu.Lock()
-		held, fresh = f.answer, q.Now.Sub(f.fetched) < s.own.Refresh
+		held, fresh = f.Answer, q.Now.Sub(f.fetched) < s.own.Refresh
 		f.mu.Unlock()
 	}
-	if held.kind != found || !fresh {
+	if held.Kind != ownfile.Found || !fresh {
 		ctx, cancel := s.own.Files.fetchContext()
 		defer cancel()
-		if a := ask(ctx, s.own.Prepare(q.HTTP, q.Host)); a.kind == found || a.kind == absent || held.kind != found {
+		if a := ownfile.Ask(ctx, s.own.Prepare(q.HTTP, q.Host)); a.Kind == ownfile.Found || a.Kind == ownfile.Absent || held.Kind != ownfile.Found {
 			held = a
 		}
 	}
-	if held.owner == nil {
+	if held.Owner == nil {
 		q.Patience = Long
-		return s.withoutFile(held.kind, q)
+		return s.withoutFile(held.Kind, q)
 	}
-	return Rules{Snapshot: s.additions.compose(held.owner, s.additions.current()).served, Owner: held.owner}
+	return Found{Rules: s.additions.Compose(held.Owner, s.additions.Current()).Served, Owner: held.Owner}
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 )
 
 const (
@@ -44,11 +47,11 @@ func newBackend(t *testing.T, traps ...string) *backend {
 	core, logs := observer.New(zap.InfoLevel)
 	b := &backend{logs: logs, replies: map[string]reply{"": {200, closed, 0}}, fetches: make(map[string]int)}
 	own := Own{Files: NewFiles(t.Context()), Refresh: time.Minute, Log: zap.New(core), Prepare: b.prepare}
-	b.Site = NewOwn(own, &Additions{Traps: traps}, NewHistory().For(""))
+	b.Site = NewOwn(own, &compose.Additions{Traps: traps}, NewHistory().For(""))
 	return b
 }
 
-func (b *backend) prepare(r *http.Request, host string) Fetch {
+func (b *backend) prepare(r *http.Request, host string) ownfile.Fetch {
 	return func(ctx context.Context) (int, string, error) {
 		b.mu.Lock()
 		b.fetches[host]++
@@ -92,7 +95,7 @@ func query(host, address string, patience Patience) Query {
 }
 
 func (b *backend) rules(host, address string) string {
-	if rules := b.Find(query(host, address, Long)); rules.Snapshot != nil {
+	if rules := b.Find(query(host, address, Long)); rules.Rules != nil {
 		return rules.Text()
 	}
 	return "none"

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -83,17 +85,17 @@ func (s *Saved) text(numbers []int) (string, bool) {
 
 // compileInParts is Compile for rules that may end in a listing which other sites have too.
 // listings holds those that it has compiled, by their text.
-func compileInParts(text string, listings map[string]*robots.File) *Snapshot {
-	return intern(text, func(text string) *robots.File {
+func compileInParts(text string, listings map[string]*robots.File) *snapshot.Rules {
+	return snapshot.Intern(text, func(text string) *robots.File {
 		if head, rest, ok := strings.Cut(text, "\n"+addedMark); ok {
 			if listings[rest] == nil {
-				listings[rest] = Compile(addedMark + rest).File
+				listings[rest] = snapshot.Compile(addedMark + rest).File
 			}
-			if joined := parse(head).Join(listings[rest]); joined != nil && joined.Text() == text {
+			if joined := snapshot.Parse(head).Join(listings[rest]); joined != nil && joined.Text() == text {
 				return joined
 			}
 		}
-		return parse(text)
+		return snapshot.Parse(text)
 	})
 }
 
@@ -135,8 +137,8 @@ func (s *Saved) addFiles(files *Files, now time.Time) map[historyKey]bool {
 	}
 	var all []candidate
 	files.each(func(f *file) {
-		if f.kind == found && now.Sub(f.fetched) < keepFor && (f.named || f.uses >= minUses) {
-			all = append(all, candidate{SavedFile{f.key.server, f.key.tls, f.key.host, f.named, nil, f.since, f.fetched}, f.owner.Text()})
+		if f.Kind == ownfile.Found && now.Sub(f.fetched) < keepFor && (f.named || f.uses >= minUses) {
+			all = append(all, candidate{SavedFile{f.key.server, f.key.tls, f.key.host, f.named, nil, f.since, f.fetched}, f.Owner.Text()})
 		}
 	})
 	slices.SortFunc(all, func(a, b candidate) int { return a.Since.Compare(b.Since) })
@@ -171,12 +173,12 @@ func (s *Saved) Restore(files *Files, history *History, now time.Time) {
 		if saved.Named {
 			handler.Hosts = []string{saved.Host}
 		}
-		f, copy := files.get(fileKey{saved.Server, saved.TLS, saved.Host}, handler), readBody(text)
+		f, copy := files.get(fileKey{saved.Server, saved.TLS, saved.Host}, handler), ownfile.ReadBody(text)
 		f.mu.Lock()
-		if f.owner == nil && copy.kind == found {
-			f.answer, f.settled, f.since, f.fetched, f.used, f.uses, f.retry = copy, true, saved.Since, saved.Fetched, now, minUses, 0
+		if f.Owner == nil && copy.Kind == ownfile.Found {
+			f.Answer, f.settled, f.since, f.fetched, f.used, f.uses, f.retry = copy, true, saved.Since, saved.Fetched, now, minUses, 0
 			if f.checked.IsZero() {
-				f.latest.kind = found // until the first request has it fetched again
+				f.latest.Kind = ownfile.Found // until the first request has it fetched again
 			}
 		}
 		f.mu.Unlock()

@@ -16,6 +16,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -24,12 +26,12 @@ import (
 type Site struct {
 	Assets Assets
 
-	additions *Additions
+	additions *compose.Additions
 	past      *Past
 
 	// The owner's robots.txt comes from exactly one of these.
-	text *Snapshot
-	file *source.File[*Snapshot]
+	text *snapshot.Rules
+	file *source.File[*snapshot.Rules]
 	own  *Own
 
 	// view is the composition of the text or the file. For hosts' own files, which
@@ -40,16 +42,16 @@ type Site struct {
 }
 
 // NewText returns a site whose robots.txt is text.
-func NewText(text string, additions *Additions, past *Past) (*Site, error) {
+func NewText(text string, additions *compose.Additions, past *Past) (*Site, error) {
 	if len(text) > robots.MaxSize {
 		return nil, fmt.Errorf("text: %w", source.TooLarge(int64(len(text)), robots.MaxSize))
 	}
-	return &Site{text: Compile(text), additions: additions, past: past}, nil
+	return &Site{text: snapshot.Compile(text), additions: additions, past: past}, nil
 }
 
 // NewFile returns a site whose robots.txt is a file, which must be readable now.
-func NewFile(path string, additions *Additions, past *Past) (*Site, error) {
-	file, err := source.OpenFile(path, robots.MaxSize, func(text string) (*Snapshot, error) { return Compile(text), nil })
+func NewFile(path string, additions *compose.Additions, past *Past) (*Site, error) {
+	file, err := source.OpenFile(path, robots.MaxSize, func(text string) (*snapshot.Rules, error) { return snapshot.Compile(text), nil })
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +59,7 @@ func NewFile(path string, additions *Additions, past *Past) (*Site, error) {
 }
 
 // NewOwn returns a site whose robots.txt is what each host answers itself.
-func NewOwn(own Own, additions *Additions, past *Past) *Site {
+func NewOwn(own Own, additions *compose.Additions, past *Past) *Site {
 	return &Site{own: &own, additions: additions, past: past}
 }
 
@@ -69,7 +71,7 @@ func (s *Site) IsOwn() bool { return s.own != nil }
 func (s *Site) Serves() bool { return s.own == nil || !s.additions.Empty() }
 
 // Additions returns the lines that the config adds.
-func (s *Site) Additions() *Additions { return s.additions }
+func (s *Site) Additions() *compose.Additions { return s.additions }
 
 // Past returns the site's earlier rules.
 func (s *Site) Past() *Past { return s.past }
@@ -95,27 +97,27 @@ type Query struct {
 	Serving  bool // the rules are wanted as the answer to /robots.txt
 }
 
-// Rules are the answer to a query.
-type Rules struct {
-	*Snapshot           // nil if there are none to be had
-	Owner     *Snapshot // the part of them that is the owner's
-	Waited    time.Duration
+// Found is the answer to a query.
+type Found struct {
+	*snapshot.Rules                 // nil if there are none to be had
+	Owner           *snapshot.Rules // the part of them that is the owner's
+	Waited          time.Duration
 	// Provisional reports that the host's own file cannot be had for now, so that
 	// these are the config's lines alone. They are not served.
 	Provisional bool
 }
 
 // Find returns the rules for a request.
-func (s *Site) Find(q Query) Rules {
+func (s *Site) Find(q Query) Found {
 	if s.own != nil {
 		return s.findOwn(q)
 	}
-	var rules Rules
+	var rules Found
 	if q.Patience != Never {
-		rules.Waited = s.additions.await(q)
+		rules.Waited = s.await(q)
 	}
 	if c := s.compose(&s.view, s.owner(), "", q); c != nil {
-		rules.Snapshot, rules.Owner = c.served, c.owner
+		rules.Rules, rules.Owner = c.Served, c.Owner
 	}
 	return rules
 }
@@ -124,7 +126,7 @@ func (s *Site) Find(q Query) Rules {
 type recent struct {
 	host  string
 	tls   bool
-	rules *Snapshot
+	rules *snapshot.Rules
 	at    time.Time
 }
 
@@ -133,9 +135,9 @@ type recent struct {
 const recentFor = 20 * time.Millisecond
 
 // Settled returns a host's rules if that takes no lock, and otherwise nil.
-func (s *Site) Settled(host string, tls bool, now time.Time) *Snapshot {
+func (s *Site) Settled(host string, tls bool, now time.Time) *snapshot.Rules {
 	if s.own == nil {
-		return s.Find(Query{Now: now}).Snapshot
+		return s.Find(Query{Now: now}).Rules
 	}
 	if r := s.recent.Load(); r != nil && r.host == host && r.tls == tls && now.Sub(r.at) < recentFor {
 		return r.rules
@@ -143,7 +145,7 @@ func (s *Site) Settled(host string, tls bool, now time.Time) *Snapshot {
 	return nil
 }
 
-func (s *Site) owner() *Snapshot {
+func (s *Site) owner() *snapshot.Rules {
 	if s.file != nil {
 		return s.file.Copy().Value
 	}
@@ -162,7 +164,7 @@ func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
 		s.file.Glance(log)
 	}
 	if c := s.compose(&s.view, s.owner(), "", Query{Now: now, Patience: Long}); s.view.isNews(c) {
-		c.announce(log, s.additions, s.past.Key().Names())
+		c.Announce(log, s.additions, s.past.Key().Names())
 	}
 }
 
@@ -170,7 +172,7 @@ func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
 // force at now.
 func (s *Site) Remember(now time.Time) {
 	if c := s.view.current.Load(); s.own == nil && c != nil && c.mayBeKnown(now) {
-		s.past.record("", c.served, now)
+		s.past.record("", c.Served, now)
 	}
 }
 
@@ -205,6 +207,6 @@ func (s *Site) Inherit(l Legacy, now time.Time) {
 }
 
 // Alone returns a site that has these rules on every host, and shares nothing.
-func Alone(rules *Snapshot) *Site {
-	return &Site{text: rules, additions: new(Additions), past: NewHistory().For("")}
+func Alone(rules *snapshot.Rules) *Site {
+	return &Site{text: rules, additions: new(compose.Additions), past: NewHistory().For("")}
 }

@@ -1,6 +1,9 @@
 package site
 
-import "github.com/caddyrobots/caddy-robots/internal/source"
+import (
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
 
 // OwnSource is the source that a status names for a host's own file.
 const OwnSource = "site"
@@ -33,8 +36,8 @@ func (s Status) State() string {
 
 func (s *Status) describe(c *composition) {
 	if c != nil {
-		s.Hash = c.served.Hash
-		s.Groups, s.Rules = c.served.Counts()
+		s.Hash = c.Served.Hash
+		s.Groups, s.Rules = c.Served.Counts()
 	}
 }
 
@@ -53,14 +56,14 @@ func (s *Site) Status() Status {
 func (fs *Files) Status() []Status {
 	var all []Status
 	fs.each(func(f *file) {
-		s := Status{Site: f.key.host, Health: source.Health{Source: OwnSource, Up: f.latest.kind == found || f.latest.kind == absent}}
-		if f.latest.problem != nil {
-			s.Problem, s.Advice = f.latest.problem.Error(), f.latest.advice()
+		s := Status{Site: f.key.host, Health: source.Health{Source: OwnSource, Up: f.latest.Kind == ownfile.Found || f.latest.Kind == ownfile.Absent}}
+		if f.latest.Problem != nil {
+			s.Problem, s.Advice = f.latest.Problem.Error(), f.latest.Advice()
 		}
-		if f.owner != nil {
+		if f.Owner != nil {
 			s.Updated = f.fetched
 			for _, v := range f.views {
-				if c := v.current.Load(); c != nil && (s.Hash == "" || c.served != f.owner) {
+				if c := v.current.Load(); c != nil && (s.Hash == "" || c.Served != f.Owner) {
 					s.describe(c)
 				}
 			}

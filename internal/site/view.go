@@ -1,18 +1,14 @@
 package site
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
-
-// LargeFile is the size past which a robots.txt takes long enough to compile,
-// and enough memory, that only a few may be worked on at once.
-const LargeFile = 256 << 10
-
-// largeWork lets one large file be compiled at a time, which leaves people's
-// requests their share of the processor.
-var largeWork sync.Mutex
 
 // A view is what one handler makes of one owner's file.
 type view struct {
@@ -23,21 +19,21 @@ type view struct {
 
 // isNews reports whether c has yet to be logged, and notes that it now has been.
 func (v *view) isNews(c *composition) bool {
-	if last := v.announced.Load(); last != nil && *last == c.served.Hash {
+	if last := v.announced.Load(); last != nil && *last == c.Served.Hash {
 		return false
 	}
-	last := v.announced.Swap(new(c.served.Hash))
-	return last == nil || *last != c.served.Hash
+	last := v.announced.Swap(new(c.Served.Hash))
+	return last == nil || *last != c.Served.Hash
 }
 
 // compose brings a view up to date, and returns its composition. A request that
 // may not wait for a large file gets the previous one, which may be nil. host is
 // empty if the view is for all of the handler's hosts.
-func (s *Site) compose(v *view, owner *Snapshot, host string, q Query) *composition {
-	c, added := v.current.Load(), s.additions.current()
+func (s *Site) compose(v *view, owner *snapshot.Rules, host string, q Query) *composition {
+	c, added := v.current.Load(), s.additions.Current()
 	switch {
 	case c.isOf(owner, added):
-	case q.Patience == Long || s.additions.Empty() || len(owner.Text())+added.size <= LargeFile:
+	case q.Patience == Long || s.additions.Empty() || len(owner.Text())+added.Size <= snapshot.Large:
 		v.composing.Lock()
 		c = s.recompose(v, owner, host, q.Now)
 	case v.composing.TryLock():
@@ -50,22 +46,54 @@ func (s *Site) compose(v *view, owner *Snapshot, host string, q Query) *composit
 }
 
 // recompose is called with v.composing held, and releases it.
-func (s *Site) recompose(v *view, owner *Snapshot, host string, now time.Time) *composition {
+func (s *Site) recompose(v *view, owner *snapshot.Rules, host string, now time.Time) *composition {
 	defer v.composing.Unlock()
-	old, added := v.current.Load(), s.additions.current()
+	old, added := v.current.Load(), s.additions.Current()
 	if old.isOf(owner, added) {
 		return old
 	}
-	if !s.additions.Empty() && len(owner.Text())+added.size > LargeFile {
-		largeWork.Lock()
-		defer largeWork.Unlock()
+	if !s.additions.Empty() && len(owner.Text())+added.Size > snapshot.Large {
+		snapshot.LargeWork.Lock()
+		defer snapshot.LargeWork.Unlock()
 	}
-	c := s.additions.compose(owner, added)
-	c.made = now
+	c := &composition{Composition: s.additions.Compose(owner, added), made: now}
 	v.current.Store(c)
 	provisional := s.own != nil && v == &s.view
-	if old != nil && old.served != c.served && !provisional && (!old.partial || old.wasServed.Load()) {
-		s.past.record(host, old.served, now)
+	if old != nil && old.Served != c.Served && !provisional && (!old.Partial || old.wasServed.Load()) {
+		s.past.record(host, old.Served, now)
 	}
 	return c
+}
+
+// listWait is how long after a start requests wait for included lists to load,
+// so that the first robots.txt served is not without them.
+const listWait = time.Second
+
+// await waits for included lists, as long as the request may.
+func (s *Site) await(q Query) (waited time.Duration) {
+	ctx, patience := context.Background(), listWait
+	if q.HTTP != nil {
+		ctx = q.HTTP.Context()
+	}
+	if q.Patience == Briefly {
+		patience = briefWait
+	}
+	return s.additions.Await(ctx, q.Now, patience)
+}
+
+// A composition is rules that a view has had.
+type composition struct {
+	*compose.Composition
+	made      time.Time
+	wasServed atomic.Bool
+}
+
+func (c *composition) isOf(owner *snapshot.Rules, added *compose.Version) bool {
+	return c != nil && c.IsOf(owner, added)
+}
+
+// mayBeKnown reports whether a crawler may hold these rules. Those that stood for a
+// moment while a list loaded, and that nobody was given, earn nobody any grace.
+func (c *composition) mayBeKnown(now time.Time) bool {
+	return !c.Partial || c.wasServed.Load() || now.Sub(c.made) > time.Minute
 }

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/cache"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+const appName = "robots"
+
+// A replayConfig is a config that is provisioned but not started, for the audit command
+// to try a log on.
+type replayConfig struct {
+	routes   *routes.Map
+	ownFile  *snapshot.Rules // stands for each site's own file, unless it is nil
+	policies *cache.Cache[replayKey, *enforce.Policy]
+	warnings []string
+}
+
+type replayKey struct {
+	directive *routes.Directive
+	host      string
+}
+
+// loadForReplay provisions a config in JSON. Nothing listens, logs or is stored, and
+// the only requests are for included lists and for sites' own files.
+func loadForReplay(data []byte, ownFile *snapshot.Rules) (audit.Config, error) {
+	config, err := withoutSideEffects(data)
+	if err != nil {
+		return nil, err
+	}
+	ctx, err := caddy.ProvisionContext(config)
+	if err != nil {
+		return nil, err
+	}
+	loaded, _ := ctx.AppIfConfigured(appName)
+	app, ok := loaded.(interface{ Routes() *routes.Map })
+	if !ok || len(app.Routes().Directives()) == 0 {
+		return nil, errors.New("it has no robots directive")
+	}
+	c := &replayConfig{routes: app.Routes(), ownFile: ownFile, policies: cache.New[replayKey, *enforce.Policy](10_000, 0)}
+	for _, d := range c.routes.Directives() {
+		for _, list := range d.Site.Additions().Load(source.Env{}) {
+			c.warn("The list %s could not be fetched, so the replay lacks it: %s.", list.Source, list.Problem)
+		}
+	}
+	return c, nil
+}
+
+// withoutSideEffects returns a config's routes, without its logs, certificates and admin endpoint.
+func withoutSideEffects(data []byte) (*caddy.Config, error) {
+	type object = map[string]json.RawMessage
+	var config struct {
+		Apps struct {
+			HTTP   struct{ Servers map[string]object }
+			Robots json.RawMessage
+		}
+	}
+	if err := json.Unmarshal(data, &config); err != nil {
+		return nil, err
+	}
+	for _, server := range config.Apps.HTTP.Servers {
+		for _, key := range []string{"logs", "tls_connection_policies", "trusted_proxies", "strict_sni_host"} {
+			delete(server, key)
+		}
+		server["automatic_https"] = json.RawMessage(`{"disable":true}`)
+	}
+	httpApp, err := json.Marshal(map[string]map[string]object{"servers": config.Apps.HTTP.Servers})
+	apps := caddy.ModuleMap{"http": httpApp}
+	if config.Apps.Robots != nil {
+		apps[appName] = config.Apps.Robots
+	}
+	silent := &caddy.CustomLog{BaseLog: caddy.BaseLog{WriterRaw: json.RawMessage(`{"output":"discard"}`)}}
+	return &caddy.Config{AppsRaw: apps, Logging: &caddy.Logging{Logs: map[string]*caddy.CustomLog{"default": silent}}}, err
+}
+
+func (c *replayConfig) warn(format string, args ...any) {
+	const enough = 10
+	if text := fmt.Sprintf(format, args...); len(c.warnings) < enough && !slices.Contains(c.warnings, text) {
+		c.warnings = append(c.warnings, text)
+	}
+}
+
+// Warnings implements [audit.Config].
+func (c *replayConfig) Warnings() []string { return c.warnings }
+
+// Route implements [audit.Config].
+func (c *replayConfig) Route(r *http.Request) (*enforce.Policy, *http.Request) {
+	all := c.routes.Directives()
+	if r.Host == "" && len(all) == 1 {
+		r.Host = strings.ReplaceAll(all[0].Site.Past().Key().Hosts[0], "*", "any")
+	}
+	if d, sent := c.routes.Replay(r); d != nil {
+		return c.policy(d, sent), sent
+	}
+	if r.Host == "" {
+		c.warn("Some lines name no host, so no site of the config could judge them. Name one with --host.")
+	} else if !slices.ContainsFunc(all, func(d *routes.Directive) bool { return d.Site.Past().Key().Covers(r.Host) }) {
+		c.warn("No robots directive handles %s, so its requests all pass.", r.Host)
+	}
+	return nil, nil
+}
+
+// policy returns a handler's policy with one host's rules, which checks no claim.
+func (c *replayConfig) policy(d *routes.Directive, r *http.Request) *enforce.Policy {
+	key := replayKey{d, strings.Clone(r.Host)}
+	if p, ok := c.policies.Get(key); ok {
+		return p
+	}
+	rules := d.Policy.Rules
+	if rules.IsOwn() && c.ownFile != nil {
+		rules, _ = site.NewText(c.ownFile.Text(), rules.Additions(), rules.Past()) // it was no larger when it was read
+	}
+	found := rules.Find(site.Query{Host: r.Host, HTTP: r, Now: time.Now(), Patience: site.Long, DryRun: true})
+	if found.Rules == nil || found.Provisional {
+		c.warn("The robots.txt of %s could not be had through this config, so only added lines were replayed. Give the file with --robots.", r.Host)
+	}
+	p := *d.Policy
+	p.Rules = site.Alone(cmp.Or(found.Rules, snapshot.Compile("")))
+	p.Verifier, p.Unmasker, p.Advisor, p.Ledger, p.Grace = nil, nil, nil, nil, 0
+	if p.Traps != nil {
+		p.Traps.Lay(nil, time.Unix(0, 0))
+	}
+	c.policies.Set(key, &p, 0)
+	return &p
+}

@@ -1,0 +1,97 @@
+package compose
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/lint"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// maxLogged bounds the lists in a log entry.
+const maxLogged = 10
+
+// Announce logs a new version of a site's rules.
+func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
+	catalogue := a.catalogue()
+	log = log.With(zap.String("site", site))
+	if size := len(c.Owner.Text()); size > 500<<10 {
+		log.Warn("robots.txt is over 500 KiB, where crawlers stop reading", zap.Int("bytes", size))
+	}
+	groups, rules := c.Served.Counts()
+	log.Info("new robots.txt rules", zap.String("hash", c.Served.Hash), zap.Int("bytes", len(c.Served.Text())),
+		zap.Int("groups", groups), zap.Int("rules", rules), zap.Strings("lint_errors", lintErrors(c.Owner, catalogue)))
+
+	for _, b := range catalogue.All() {
+		if !b.Major {
+			continue
+		}
+		if m := c.Served.ForCrawler(b.Tokens).Match(home); !m.Allowed() {
+			log.Warn("robots.txt closes / to "+b.Name+", so the site will drop out of its search results", zap.Stringer("rule", m.Rule), zap.Int("line", m.Rule.Line))
+		}
+	}
+	if len(c.kept) > 0 {
+		log.Info("robots.txt names these bots itself, so they keep its rules and nothing is added for them", zap.Strings("bots", c.kept))
+	}
+	if len(c.sensitive) > 0 {
+		log.Warn("an included list names search engines or link previewers; name them in robots.txt to give them your own rules",
+			zap.Strings("bots", slices.Compact(slices.Sorted(slices.Values(c.sensitive)))))
+	}
+	if len(c.dropped)+len(c.overruled) > 0 {
+		log.Warn("parts of an included list are left out", zap.Strings("dropped", firstOf(c.dropped)), zap.Int("dropped_count", len(c.dropped)),
+			zap.Strings("closed_by_disallow", c.overruled))
+	}
+	if len(c.unreached) > 0 {
+		log.Warn("robots.txt has groups for these crawlers, so the lines of preset and of for * do not reach them", zap.Strings("bots", c.unreached),
+			zap.String("fix", "name them in a for block, or remove their groups"))
+	}
+	if len(c.void) > 0 {
+		log.Warn("lines of robots.txt overrule these added lines", zap.Strings("lines", firstOf(c.void)))
+	}
+	if closed := c.closedEngines(catalogue); len(closed) > 0 {
+		log.Warn("added lines close / to search engines, so the site will drop out of their results", zap.Strings("bots", closed))
+	}
+	if c.Served.HasSignals() && !a.Signals {
+		log.Info("robots.txt states usage preferences, which bind nobody without the signals option")
+	}
+}
+
+func firstOf(all []string) []string { return all[:min(len(all), maxLogged)] }
+
+// closedEngines returns the search engines that the added lines keep from the home page.
+func (c *Composition) closedEngines(catalogue *bots.Catalogue) (names []string) {
+	if c.Served == c.Owner {
+		return nil
+	}
+	for _, b := range catalogue.All() {
+		if b.Category == bots.Search && !c.Served.ForCrawler(b.Tokens).Match(home).Allowed() && c.Owner.ForCrawler(b.Tokens).Match(home).Allowed() {
+			names = append(names, b.Name)
+		}
+	}
+	return names
+}
+
+// linting lets one large file be linted at a time.
+var linting sync.Mutex
+
+// lintErrors returns the first errors in a file. It skips a large file while it is
+// busy with another, so that no queue of them can build up.
+func lintErrors(file *snapshot.Rules, catalogue *bots.Catalogue) (found []string) {
+	if len(file.Text()) > snapshot.Large {
+		if !linting.TryLock() {
+			return nil
+		}
+		defer linting.Unlock()
+	}
+	for _, f := range file.Lint(lint.Knowledge(catalogue)) {
+		if f.Severity == robots.Error && len(found) < maxLogged {
+			found = append(found, fmt.Sprintf("line %d: %s: %s", f.Line, f.Code, f.Message))
+		}
+	}
+	return found
+}

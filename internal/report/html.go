@@ -1,0 +1,102 @@
+package report
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+//go:embed report.html
+var reportHTML string
+
+var reportPage = template.Must(template.New("").Funcs(template.FuncMap{
+	"number":  func(n uint64) string { return humanize.Comma(int64(n)) },
+	"bytes":   humanize.Bytes,
+	"percent": func(part, whole uint64) string { return fmt.Sprintf("%.1f%%", 100*share(part, whole)) },
+	"length": func(part, whole uint64) template.CSS {
+		return template.CSS(fmt.Sprintf("%.3f%%", 100*share(part, whole)))
+	},
+	"text":    inert,
+	"seconds": describeSeconds,
+	"state":   source.State,
+	"time":    func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04") },
+}).Parse(reportHTML))
+
+// WriteHTML draws the report as one page that needs nothing else.
+func (r *Report) WriteHTML(w io.Writer) error {
+	const maxOffenders = 12
+	page := struct {
+		*Report
+		Site            string
+		Offenders       []*Bot
+		Breakers, Known int    // how many bots broke the rules, and of how many
+		Peak            uint64 // of the timeline
+		PeakRefused     uint64
+		Step            string
+	}{Report: r, Step: describeStep(r.Timeline.StepSeconds)}
+	if !r.ManySites {
+		page.Site = Shorten(r.FirstSite)
+	}
+	for _, b := range r.Bots {
+		if b.Category == bots.Browser {
+			continue
+		}
+		if page.Known++; b.Refused() > 0 {
+			page.Breakers++
+			page.Offenders = append(page.Offenders, b)
+		}
+	}
+	page.Offenders = page.Offenders[:min(page.Breakers, maxOffenders)]
+	for _, s := range r.Timeline.Steps {
+		page.Peak, page.PeakRefused = max(page.Peak, s.Total()), max(page.PeakRefused, s.Refused())
+	}
+	return reportPage.Execute(w, page)
+}
+
+// inert escapes the characters that would act on a page's text, such as direction marks.
+func inert(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if strconv.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func describeSeconds(seconds float64) string {
+	switch {
+	case seconds >= 2*3600:
+		return fmt.Sprintf("%.1f h", seconds/3600)
+	case seconds >= 120:
+		return fmt.Sprintf("%.0f min", seconds/60)
+	}
+	return fmt.Sprintf("%.1f s", seconds)
+}
+
+func describeStep(seconds int64) string {
+	n, unit := seconds, "second"
+	switch {
+	case seconds >= day:
+		n, unit = seconds/day, "day"
+	case seconds >= 3600:
+		n, unit = seconds/3600, "hour"
+	case seconds >= 60:
+		n, unit = seconds/60, "minute"
+	}
+	if n == 1 {
+		return unit
+	}
+	return fmt.Sprintf("%d %ss", n, unit)
+}

@@ -1,0 +1,123 @@
+package report
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("caddy_robots_"+name, help, labels, nil)
+}
+
+// No label takes a value that a client chose.
+var (
+	requestsDesc  = describe("requests_total", "Requests from bots, by what was decided.", "bot", "category", "verdict", "enforced")
+	claimsDesc    = describe("claims_total", "Requests from bots, by what was known of their identity.", "bot", "identity")
+	decisionsDesc = describe("decisions_total", "Requests from bots and challenged browsers, by identity and reason.", "bot", "category", "identity", "verdict", "reason", "enforced")
+	workCapDesc   = describe("work_cap_total", "Requests that passed because matching was abandoned.")
+	sourceUpDesc  = describe("source_up", "Whether a file or list could be read at the last try.", "source")
+	updatedDesc   = describe("source_updated_timestamp_seconds", "When a file last changed, or a list was last fetched.", "source")
+	siteFilesDesc = describe("site_files", "Sites whose own robots.txt is held, by the outcome of the last fetch.", "state")
+	storeUpDesc   = describe("store_up", "Whether Redis is answering.")
+	failuresDesc  = describe("store_failures_total", "Calls to Redis that failed or took too long.")
+	bansDesc      = describe("bans", "Bans in force.")
+	shownDesc     = describe("challenge_pages_total", "Challenge pages shown, by Disallow line.", "site", "rule")
+	clicksDesc    = describe("challenge_clicks_total", "Presses of the challenge's button, by Disallow line.", "site", "rule")
+	crawledDesc   = describe("line_crawled", "Whether a Disallow line is being crawled.", "site", "rule")
+)
+
+// A Collector reads the app's state at each scrape. The counts live in the
+// state, so they survive the new registry that each reload brings.
+type Collector struct {
+	Read func() (Status, []stats.Series)
+}
+
+// Describe implements [prometheus.Collector].
+func (Collector) Describe(ch chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		requestsDesc, claimsDesc, workCapDesc, sourceUpDesc, updatedDesc, siteFilesDesc, storeUpDesc, failuresDesc, bansDesc,
+		shownDesc, clicksDesc, crawledDesc, decisionsDesc,
+	} {
+		ch <- desc
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (c Collector) Collect(ch chan<- prometheus.Metric) {
+	counter := func(desc *prometheus.Desc, value uint64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
+	}
+	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	requests, claims, workCap := make(map[[4]string]uint64), make(map[[2]string]uint64), uint64(0)
+	decisions := make(map[[6]string]uint64)
+	status, counts := c.Read()
+	for _, s := range counts {
+		enforced := strconv.FormatBool(s.Enforced)
+		requests[[4]string{s.Bot, s.Category, s.Verdict, enforced}] += s.Total
+		claims[[2]string{s.Bot, s.Identity}] += s.Total
+		decisions[[6]string{s.Bot, s.Category, s.Identity, s.Verdict, s.Reason, enforced}] += s.Total
+		if s.Reason == string(enforce.WorkCap) {
+			workCap += s.Total
+		}
+	}
+	for labels, n := range decisions {
+		counter(decisionsDesc, n, labels[:]...)
+	}
+	for labels, n := range requests {
+		counter(requestsDesc, n, labels[:]...)
+	}
+	for labels, n := range claims {
+		counter(claimsDesc, n, labels[:]...)
+	}
+	counter(workCapDesc, workCap)
+
+	sources := make(map[string]source.Health)
+	var siteFiles [2]int64
+	for _, s := range status.Sites {
+		if s.Source == site.OwnSource {
+			siteFiles[flag(s.Up)]++
+		} else {
+			sources[s.Source] = s.Health
+		}
+	}
+	for _, list := range status.Lists {
+		sources[list.Source] = list
+	}
+	for name, health := range sources {
+		name = strings.ToValidUTF8(name, "?")
+		gauge(sourceUpDesc, flag(health.Up), name)
+		if !health.Updated.IsZero() {
+			gauge(updatedDesc, health.Updated.Unix(), name)
+		}
+	}
+	gauge(siteFilesDesc, siteFiles[0], "failing")
+	gauge(siteFilesDesc, siteFiles[1], "ok")
+	gauge(bansDesc, int64(status.Bans))
+	for _, line := range status.Lines {
+		counter(shownDesc, line.Shown, line.Site, line.Rule)
+		counter(clicksDesc, line.Clicks, line.Site, line.Rule)
+		gauge(crawledDesc, flag(line.Crawled), line.Site, line.Rule)
+	}
+	if status.Redis != nil {
+		gauge(storeUpDesc, flag(status.Redis.Up))
+		counter(failuresDesc, status.Redis.Failures)
+	}
+}
+
+func flag(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+var _ prometheus.Collector = Collector{}

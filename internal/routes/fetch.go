@@ -1,0 +1,182 @@
+package routes
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+const maxRedirects = 5
+
+// A fetch is marked twice, so that it cannot loop: by a context key, which no
+// client can forge, and by a header, which survives a hop through a proxy.
+type fetchKey struct{}
+
+// LoopHeader marks a fetch of a site's own file.
+const LoopHeader = "Caddy-Robots-Fetch"
+
+// A siteFetch asks a site for its robots.txt by entering the server again with a
+// new request. That sees just what a crawler sees, wherever the directive
+// stands. A clone of the bot's request would share its variables, placeholders
+// and taken routes, and corrupt them.
+type siteFetch struct {
+	routes     *Map
+	server     *caddyhttp.Server
+	local      net.Addr
+	site, port string // of the Host header; the port may be empty
+	remoteAddr string // the client's: loopback would earn privileges, or fail a CDN-only gate
+	clientIP   string // that a trusted proxy gave
+	tls        *tls.ConnectionState
+	proto      string // what a trusted proxy said in X-Forwarded-Proto
+}
+
+// PrepareFetch takes from r all that a fetch of a host's own file needs.
+func (m *Map) PrepareFetch(r *http.Request, host string) ownfile.Fetch {
+	f := siteFetch{routes: m, site: strings.Clone(host), remoteAddr: r.RemoteAddr}
+	if _, port, err := net.SplitHostPort(r.Host); err == nil && len(port) <= len("65535") {
+		f.port = strings.Clone(port)
+	}
+	f.local, _ = r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	f.server, _ = r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if r.TLS != nil {
+		f.tls = new(*r.TLS)
+		f.tls.HandshakeComplete = true
+	}
+	if IsTrusted(r) {
+		f.clientIP, _ = caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+		if proto := r.Header.Get("X-Forwarded-Proto"); proto == "http" || proto == "https" {
+			f.proto = proto
+		}
+	}
+	return f.run
+}
+
+func (f siteFetch) host() string {
+	if f.port == "" {
+		return f.site
+	}
+	return f.site + ":" + f.port
+}
+
+func (f siteFetch) run(ctx context.Context) (status int, body string, err error) {
+	at := &url.URL{Host: f.host(), Path: "/robots.txt"}
+	for range maxRedirects + 1 {
+		reply, err := f.get(ctx, at.RequestURI())
+		if err != nil {
+			return 0, "", err
+		}
+		location := reply.header.Get("Location")
+		if reply.status/100 != 3 || location == "" {
+			body, err := reply.text()
+			return reply.status, body, err
+		}
+		if at, err = at.Parse(location); err != nil || f.serverFor(at) == nil {
+			return reply.status, "", nil
+		}
+		f = f.redirected(at)
+	}
+	return 0, "", errors.New("more than five redirects")
+}
+
+// serverFor returns the server that a crawler would reach at a URL, or nil if that
+// is not known to be one of this config's. No fetch ever leaves the process.
+func (f siteFetch) serverFor(u *url.URL) *caddyhttp.Server {
+	host := enforce.Site(u.Host)
+	for _, server := range append([]*caddyhttp.Server{f.server}, f.routes.servers()...) {
+		if slices.Contains(portsOf(server), portOf(u)) && namesHost(server, host) {
+			return server
+		}
+	}
+	// Behind a load balancer, the public port is not one that Caddy listens on.
+	if host == f.site || namesHost(f.server, host) || host == "www."+f.site || "www."+host == f.site {
+		return f.server
+	}
+	return nil
+}
+
+// redirected returns the fetch for a URL that serverFor knows.
+func (f siteFetch) redirected(u *url.URL) siteFetch {
+	server := f.serverFor(u)
+	// A backend that insists on HTTPS is satisfied by being told so.
+	secure := u.Scheme == "https" || f.tls != nil && server == f.server
+	f.server, f.site, f.port = server, enforce.Site(u.Host), u.Port()
+	if secure && f.tls == nil {
+		f.tls, f.proto = &tls.ConnectionState{HandshakeComplete: true}, ""
+	}
+	if secure {
+		f.tls = new(*f.tls)
+		f.tls.ServerName = f.site
+	} else {
+		f.tls = nil
+	}
+	return f
+}
+
+func portOf(u *url.URL) string {
+	if u.Scheme == "https" {
+		return cmp.Or(u.Port(), "443")
+	}
+	return cmp.Or(u.Port(), "80")
+}
+
+func (f siteFetch) get(ctx context.Context, target string) (_ *recorder, err error) {
+	reply := &recorder{header: make(http.Header), ctx: ctx}
+	ctx, reply.cancel = context.WithCancel(context.WithValue(ctx, fetchKey{}, true))
+	defer reply.cancel()
+	u, err := url.ParseRequestURI(target)
+	if err != nil {
+		return nil, err
+	}
+	// Nothing else of the client's request is copied, since the answer is for everyone.
+	r := &http.Request{
+		Method: http.MethodGet, URL: u, RequestURI: target, Host: f.host(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header:     http.Header{"User-Agent": {source.UserAgent}, "Accept": {"text/plain, */*"}, "Accept-Encoding": {"identity"}, LoopHeader: {"1"}},
+		RemoteAddr: f.remoteAddr, TLS: f.tls, Body: http.NoBody,
+	}
+	if f.proto != "" {
+		r.Header.Set("X-Forwarded-Proto", f.proto)
+	}
+	if f.clientIP != "" && len(f.server.ClientIPHeaders) > 0 {
+		r.Header.Set(f.server.ClientIPHeaders[0], f.clientIP)
+	}
+	defer func() {
+		// reverse_proxy and abort panic to end a response, and nothing above this
+		// goroutine would catch it.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the answer was cut off: %v", cause)
+		}
+		if reply.err != nil {
+			err = reply.err
+		}
+	}()
+	f.server.ServeHTTP(reply, r.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, f.local)))
+	reply.WriteHeader(http.StatusOK)
+	return reply, nil
+}
+
+// IsTrusted reports whether r came through a trusted proxy.
+func IsTrusted(r *http.Request) bool {
+	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
+	return trusted
+}
+
+// IsInternal reports whether Caddy made the request itself: to fetch robots.txt,
+// or for a template that includes one page in another. No client can send an
+// empty request target.
+func IsInternal(r *http.Request, userAgent string) bool {
+	return userAgent == source.UserAgent && r.Context().Value(fetchKey{}) != nil ||
+		r.RequestURI == "" && r.Header["Caddy-Templates-Include"] != nil
+}

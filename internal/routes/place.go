@@ -1,0 +1,207 @@
+package routes
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/site"
+)
+
+// A handler cannot see where it stands while it is provisioned. So before the first
+// request, the app walks the config's routes and gives each handler its place: the
+// key of its state, and how it shares a site with other robots directives.
+
+// A place is where a handler stands in its server's routes.
+type place struct {
+	hosts, paths []string
+	conditions   []*caddyhttp.Route  // the routes on the way that a request may miss
+	routes       caddyhttp.RouteList // the server's own routes that hold its site
+}
+
+// below returns the place inside a route.
+func (p place) below(route *caddyhttp.Route) place {
+	if len(route.MatcherSets) > 0 || route.Group != "" {
+		p.conditions = append(slices.Clip(p.conditions), route)
+	}
+	if hosts := hostsOf(route); hosts != nil {
+		p.hosts = hosts
+	}
+	for _, set := range route.MatcherSets {
+		for _, matcher := range set {
+			if paths, ok := matcher.(*caddyhttp.MatchPath); ok {
+				p.paths = append(slices.Clip(p.paths), *paths...)
+			} else if pattern, ok := matcher.(*caddyhttp.MatchPathRE); ok {
+				p.paths = append(slices.Clip(p.paths), pattern.Pattern)
+			}
+		}
+	}
+	return p
+}
+
+// covers reports whether every request that reaches other passes p.
+func (p place) covers(other place) bool {
+	return len(p.conditions) <= len(other.conditions) && slices.Equal(p.conditions, other.conditions[:len(p.conditions)])
+}
+
+// placeAll gives each handler its place. It runs once.
+func (m *Map) placeAll() {
+	for _, server := range m.servers() {
+		var all []*Directive
+		for _, routes := range sitesOf(server) {
+			var found, again []*Directive
+			walk(server, routes, place{routes: routes}, 0, func(d *Directive, p place) {
+				if slices.Contains(all, d) { // a named route, invoked again
+					d.place.hosts = append(slices.Clip(d.place.hosts), p.hosts...)
+					d.place.routes, again = server.Routes, append(again, d)
+					return
+				}
+				d.place, all, found = p, append(all, d), append(found, d)
+			})
+			m.relate(found)
+			for _, d := range append(found, again...) {
+				d.IsAlone = len(found) == 1 && again == nil && server.Errors == nil
+			}
+		}
+		if server.Errors != nil {
+			walk(server, server.Errors.Routes, place{paths: []string{"errors"}}, 0, func(d *Directive, p place) {
+				if !slices.Contains(all, d) {
+					d.place, all = p, append(all, d)
+				}
+			})
+		}
+		assignKeys(all)
+	}
+}
+
+// sitesOf returns a server's routes in groups that no request can pass two of. A
+// Caddyfile makes one terminal route of each site block.
+func sitesOf(server *caddyhttp.Server) (sites []caddyhttp.RouteList) {
+	for i, route := range server.Routes {
+		if !route.Terminal {
+			return []caddyhttp.RouteList{server.Routes}
+		}
+		sites = append(sites, server.Routes[i:i+1])
+	}
+	return sites
+}
+
+// walk calls visit for each handler below routes, in order.
+func walk(server *caddyhttp.Server, routes caddyhttp.RouteList, p place, depth int, visit func(*Directive, place)) {
+	for i := range routes {
+		inner := p.below(&routes[i])
+		for _, handler := range routes[i].Handlers {
+			if h, ok := handler.(Handler); ok {
+				visit(h.Directive(), inner)
+			} else if depth < maxDepth {
+				walk(server, routesOf(server, handler), inner, depth+1, visit)
+			}
+		}
+	}
+}
+
+// assignKeys names the handlers of one server.
+func assignKeys(directives []*Directive) {
+	keys := make([]site.Key, len(directives))
+	equals, routes := make(map[string]int), make(map[string][]string)
+	for i, d := range directives {
+		key := site.Key{Server: d.Site.Past().Key().Server, Hosts: slices.Compact(d.place.hosts), Route: strings.Join(d.place.paths, " ")}
+		if key.Hosts == nil {
+			key.Hosts = []string{"*"}
+		}
+		name := key.String()
+		if equals[name]++; equals[name] > 1 {
+			key.Route += fmt.Sprint(" #", equals[name])
+		}
+		for _, host := range key.Hosts {
+			routes[host] = append(routes[host], key.Route)
+		}
+		keys[i] = key
+	}
+	for i, key := range keys {
+		for _, host := range key.Hosts {
+			key.Siblings = append(key.Siblings, routes[host]...)
+		}
+		key.Siblings = slices.DeleteFunc(key.Siblings, func(route string) bool { return route == key.Route })
+		directives[i].Site.Past().SetKey(key)
+	}
+}
+
+// relate settles how the handlers of one site share it, and warns of options that
+// have no effect.
+func (m *Map) relate(directives []*Directive) {
+	for i, d := range directives {
+		server := d.findFileServer()
+		switch {
+		case server == d:
+		case server != nil && !d.Site.Serves():
+			d.Policy.Rules = server.Site // what is served is what is enforced
+		case d.Site.Serves() && !slices.ContainsFunc(directives[:i], d.isShadowedBy):
+			m.ctx.Logger().Warn("requests for /robots.txt never reach this robots directive, so it enforces lines that crawlers cannot read",
+				d.place.field(), zap.Strings("paths", d.place.paths), zap.String("fix", "move it to the top of the site block, and use exempt to leave paths alone"))
+		}
+		d.mayYield = d.isBare() && slices.ContainsFunc(directives, (*Directive).hasOptions)
+		if slices.ContainsFunc(directives[:i], d.isShadowedBy) {
+			m.warnOfIgnored(d, server == d)
+		}
+	}
+}
+
+// isShadowedBy reports whether an earlier handler decides all that d would.
+func (d *Directive) isShadowedBy(earlier *Directive) bool {
+	return earlier.hasOptions() && earlier.place.covers(d.place)
+}
+
+func (m *Map) warnOfIgnored(d *Directive, linesAreServed bool) {
+	ignored := slices.DeleteFunc(slices.Clone(d.Options), func(name string) bool { return linesAreServed && slices.Contains(lineOptions, name) })
+	if len(ignored) > 0 {
+		m.ctx.Logger().Warn("an earlier robots directive decides this site's requests, so these options of a later one are ignored",
+			d.place.field(), zap.Strings("options", ignored), zap.String("fix", "merge the two directives"))
+	}
+}
+
+// lineOptions are the options that do nothing but make the served file.
+var lineOptions = []string{"file", "text", "refresh", "disallow", "include", "for", "preset"}
+
+func (p place) field() zap.Field {
+	if p.hosts == nil {
+		return zap.String("site", "*")
+	}
+	return zap.String("site", strings.Join(p.hosts, ", "))
+}
+
+// findFileServer returns the handler that answers /robots.txt on d's site, or nil.
+func (d *Directive) findFileServer() *Directive {
+	host := "unnamed.invalid"
+	if len(d.place.hosts) > 0 {
+		host = strings.ReplaceAll(d.place.hosts[0], "*", "any")
+	}
+	r, _ := http.NewRequestWithContext(context.Background(), http.MethodGet, "/robots.txt", http.NoBody) // it has only constants
+	r.Host, r.RequestURI, r.RemoteAddr = host, "/robots.txt", "0.0.0.0:0"
+	found, _ := find(d.Server, d.place.routes, probe(d.Server, r, new(net.TCPAddr)), 0, func(d *Directive) bool { return d.Site.Serves() })
+	return found
+}
+
+func (d *Directive) isBare() bool     { return len(d.Options) == 0 }
+func (d *Directive) hasOptions() bool { return len(d.Options) > 0 }
+
+// Decider returns the handler that decides a request which has reached d. A bare
+// directive, such as a snippet's, yields to one with options.
+func (m *Map) Decider(d *Directive, r *http.Request) *Directive {
+	m.placed.Do(m.placeAll)
+	if !d.mayYield {
+		return d
+	}
+	sent := *r
+	sent.URL = r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL
+	if other, _ := find(d.Server, d.place.routes, &sent, 0, (*Directive).hasOptions); other != nil {
+		return other
+	}
+	return d
+}

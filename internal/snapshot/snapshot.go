@@ -1,0 +1,60 @@
+// Package snapshot compiles robots.txt files, and keeps one copy of each for all who use it.
+package snapshot
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"runtime"
+	"sync"
+	"weak"
+
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// Rules are one version of a robots.txt: what is served, and what is
+// enforced. They are immutable.
+type Rules struct {
+	*robots.File
+	Hash string
+}
+
+// compiled holds the snapshots that are in use, by the hash of their text.
+var compiled sync.Map // of [sha256.Size]byte to weak.Pointer[Rules]
+
+// Parse reads a robots.txt with the built-in catalogue's help.
+func Parse(text string) *robots.File {
+	return robots.ParseKnowing(text, func(name string) bool {
+		b := bots.Default().Lookup(name)
+		return b != nil && b.Category != bots.Browser && !b.Everyday
+	})
+}
+
+// Compile returns the snapshot of a robots.txt. Sites with the same text share one.
+func Compile(text string) *Rules { return Intern(text, Parse) }
+
+// Intern returns the snapshot of a text, which compile makes if there is none.
+func Intern(text string, compile func(string) *robots.File) *Rules {
+	sum := sha256.Sum256([]byte(text))
+	if held, ok := compiled.Load(sum); ok {
+		if s := held.(weak.Pointer[Rules]).Value(); s != nil {
+			return s
+		}
+	}
+	s := &Rules{compile(text), hex.EncodeToString(sum[:8])}
+	pointer := weak.Make(s)
+	compiled.Store(sum, pointer)
+	runtime.AddCleanup(s, func(pointer weak.Pointer[Rules]) { compiled.CompareAndDelete(sum, pointer) }, pointer)
+	return s
+}
+
+// Large is the size past which a robots.txt takes long enough to compile,
+// and enough memory, that only a few may be worked on at once.
+const Large = 256 << 10
+
+// LargeWork lets one large file be compiled at a time, which leaves people's
+// requests their share of the processor.
+var LargeWork sync.Mutex
+
+// Empty is the snapshot of an empty file.
+var Empty = Compile("")

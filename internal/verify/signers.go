@@ -1,0 +1,177 @@
+package verify
+
+import (
+	"cmp"
+	_ "embed"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/signature"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+//go:embed signers.tsv
+var signersFile string
+
+// keysFreshFor is how long after a fetch a key that is missing is surely not a new one.
+const keysFreshFor = 5 * time.Minute
+
+// A signer is a bot that signs, and where its keys are. Exactly one source is set.
+type signer struct {
+	bot      *bots.Bot
+	file     *source.File[*signature.Keys]
+	document *source.Document[*signature.Keys]
+}
+
+func (v *Verifier) addKnownSigners(catalogue *bots.Catalogue) {
+	v.signers = make(map[string]*signer)
+	for _, row := range rows(signersFile) {
+		if bot := catalogue.Lookup(row[0]); bot != nil && bot.Category != bots.Browser {
+			_ = v.SetSigner(bot, row[1], "") // only a file can fail
+		}
+	}
+}
+
+// SetSigner makes the requests that are signed as agent those of a bot. Its keys are at a
+// URL or in a file, or if keys is empty, where agent points. It must be called before the
+// verifier is used.
+func (v *Verifier) SetSigner(bot *bots.Bot, agent, keys string) (err error) {
+	s := &signer{bot: bot}
+	if keys = cmp.Or(keys, signature.Directory(agent)); source.IsURL(keys) {
+		s.document = v.cache.keys.Document(keys, signature.MaxKeysSize, signature.ParseKeys)
+	} else if s.file, err = source.OpenFile(keys, signature.MaxKeysSize, signature.ParseKeys); err != nil {
+		return err
+	}
+	v.signers[signature.Normal(agent)] = s
+	return nil
+}
+
+// A Signer is who a request's signature says that it is from. The zero value is nobody.
+type Signer struct {
+	Bot      *bots.Bot // nil for a signer that is not known
+	Name     string    // the bot's, or else the signer's host
+	Identity Identity  // empty for a signer that is not known
+}
+
+// Signer checks the Web Bot Auth signature of r, which was sent with a method and target.
+// It returns nobody if the client is still what its User-Agent and address make it. It
+// waits at most 250 ms for keys, which it fetches only for the signers that it knows.
+func (v *Verifier) Signer(r *http.Request, method, target string, https bool, client bots.Client, peer Peer, now time.Time) Signer {
+	if v == nil {
+		return Signer{}
+	}
+	message := &signature.Message{Method: method, Scheme: "http", Host: r.Host, Target: robots.OriginForm(target), Header: r.Header}
+	if https {
+		message.Scheme = "https"
+	}
+	var unproven Signer
+	deadline := time.Now().Add(maxWait)
+	for _, sig := range signature.Parse(r.Header) {
+		s := v.signers[sig.Agent]
+		if s == nil {
+			// No person's browser signs its requests.
+			if agent, err := url.Parse(sig.Agent); err == nil && client.IsPerson() && unproven.Name == "" {
+				unproven = Signer{Name: agent.Hostname()}
+			}
+			continue
+		}
+		identity := v.checkSignature(s, &sig, message, now, deadline)
+		if named := client.Bot; identity == Verified && named != nil && named.Operator != "" && named.Operator == s.bot.Operator {
+			return Signer{named, named.Name, Verified}
+		} else if identity == Verified {
+			return Signer{s.bot, s.bot.Name, Verified}
+		}
+		unproven = Signer{s.bot, s.bot.Name, identity}
+	}
+	if unproven.Bot == nil {
+		return unproven
+	}
+	return v.weighUnproven(unproven, client, peer, now)
+}
+
+// weighUnproven returns who a client is whose signature failed or could not be checked. That
+// proves nothing against a bot that its address confirms.
+func (v *Verifier) weighUnproven(claim Signer, client bots.Client, peer Peer, now time.Time) Signer {
+	if named := client.Bot; named != nil && named.Category != bots.Tool {
+		if claim.Identity == Unknown && named == claim.Bot && v.methods[named] == nil {
+			return claim
+		}
+		return Signer{}
+	}
+	if v.Check(claim.Bot, peer, now) == Verified {
+		claim.Identity = Verified
+	}
+	return claim
+}
+
+func (v *Verifier) checkSignature(s *signer, sig *signature.Signature, m *signature.Message, now, deadline time.Time) Identity {
+	base, err := sig.Base(m, now)
+	if err != nil {
+		return Impostor
+	}
+	keys := s.keys(v.env, now, deadline)
+	if keys == nil {
+		return Unknown
+	}
+	key := keys.Find(sig.KeyID, now)
+	if key == nil && s.document != nil {
+		if mayBeNew := s.document.Doubt(keysFreshFor, now); mayBeNew {
+			return Unknown
+		}
+	}
+	if key == nil {
+		return Impostor
+	}
+	if affordable := v.cache.checks.Allow(); !affordable {
+		return Unknown
+	}
+	if key.Verifies(sig, base) {
+		return Verified
+	}
+	return Impostor
+}
+
+// keys returns the signer's keys, or nil if they are unknown or stale.
+func (s *signer) keys(env source.Env, now, deadline time.Time) *signature.Keys {
+	if s.file != nil {
+		return s.file.Copy().Value
+	}
+	s.document.Renew(env, now)
+	if s.document.Copy() == nil {
+		select {
+		case <-s.document.Ready():
+		case <-time.After(time.Until(deadline)):
+		}
+	}
+	if c := s.document.Copy(); c != nil && now.Sub(c.Fetched) < staleAfter {
+		return c.Value
+	}
+	return nil
+}
+
+func (v *Verifier) allSigners() []*signer {
+	if v == nil {
+		return nil
+	}
+	return slices.Collect(maps.Values(v.signers))
+}
+
+func (s *signer) renew(env source.Env, now time.Time) {
+	if s.file != nil {
+		s.file.Poll(env.Log)
+	} else if s.document.Needed() {
+		s.document.Renew(env, now)
+	}
+}
+
+func (s *signer) health() (source.Health, bool) {
+	if s.file != nil {
+		return s.file.Health(), true
+	}
+	return s.document.Health(), s.document.Needed()
+}

@@ -1,0 +1,272 @@
+// Package verify tells a real crawler from one that borrows its name, by the
+// address lists that operators publish and by forward-confirmed reverse DNS, or by a
+// request's signature.
+//
+// Only positive evidence makes an impostor: an outage makes a claim unknown.
+package verify
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/signature"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+)
+
+// maxWait is how long a bot's request waits for a list or a lookup.
+const maxWait = 250 * time.Millisecond
+
+// An Identity is what is known of a client's claim to be a bot.
+type Identity string
+
+// The identities.
+const (
+	Unchecked Identity = "unchecked" // there is no method for this bot
+	Unknown   Identity = "unknown"   // there is no answer yet, or cannot be one
+	Verified  Identity = "verified"
+	Impostor  Identity = "impostor"
+)
+
+// A Peer is where a request came from.
+type Peer struct {
+	Addr netip.Addr // unmapped; invalid if there is none
+	Via  Route
+	// Forgeable reports that the client may have chosen Addr: a trusted proxy
+	// passed on a list of addresses, and Caddy believes the first.
+	Forgeable bool
+	// Forwarded holds the addresses that an untrusted proxy named, separated by
+	// commas. If it is empty, the client may be anyone.
+	Forwarded string
+}
+
+// A Route says whose address a peer's is.
+type Route uint8
+
+// The routes.
+const (
+	Direct         Route = iota // the client's own, as far as can be told
+	UntrustedProxy              // that of a proxy which Caddy does not trust
+	TrustedProxy                // that of a trusted proxy, which named no client
+	Localhost                   // a loopback client that asked for localhost
+)
+
+var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10")
+
+// Public reports whether the address is a client's own on the internet.
+func (p Peer) Public() bool {
+	return p.Via == Direct && p.Addr.IsGlobalUnicast() && !p.Addr.IsPrivate() && !sharedAddressSpace.Contains(p.Addr)
+}
+
+// Connection returns the peer as it would be without a forwarding header that
+// Caddy does not trust.
+func (p Peer) Connection() Peer {
+	if p.Via == UntrustedProxy {
+		return Peer{Addr: p.Addr}
+	}
+	return p
+}
+
+// A Cache is what has been learnt from the network. It outlives a config.
+type Cache struct {
+	lists source.Set[*table]
+	keys  source.Set[*signature.Keys]
+	dns   *dnsCache
+	// checks bounds the processor time that signatures can take, to about a tenth of a core.
+	checks *rate.Limiter
+}
+
+// NewCache returns an empty cache.
+func NewCache() *Cache {
+	return &Cache{keys: source.Set[*signature.Keys]{NoRedirects: true}, dns: newDNSCache(), checks: rate.NewLimiter(500, 500)}
+}
+
+// A Verifier checks claims. It is safe for concurrent use, and a nil Verifier
+// checks none.
+type Verifier struct {
+	env     source.Env
+	cache   *Cache
+	methods map[*bots.Bot]*method
+	signers map[string]*signer // by Signature-Agent
+	dns     resolver
+}
+
+// A method is how one bot is verified.
+type method struct {
+	lists   []*list
+	domains []string // of its reverse DNS names
+	custom  bool     // the owner gave the lists, so they may hold private addresses
+}
+
+// New returns a verifier with the built-in methods. It opens no connection.
+// dnsServer is a host and port, or empty for the system's resolver.
+func New(catalogue *bots.Catalogue, cache *Cache, env source.Env, dnsServer string) *Verifier {
+	v := &Verifier{env: source.WithDefaults(env), cache: cache, methods: make(map[*bots.Bot]*method), dns: newResolver(dnsServer)}
+	v.addKnownSigners(catalogue)
+	for _, o := range operators {
+		m := &method{domains: o.domains}
+		for _, url := range o.lists {
+			m.lists = append(m.lists, v.listAt(url))
+		}
+		for _, b := range catalogue.All() {
+			if o.runs(b) && v.methods[b] == nil {
+				v.methods[b] = m
+			}
+		}
+	}
+	return v
+}
+
+// SetRanges replaces a bot's methods by URLs, files and CIDR prefixes. It must
+// be called before the verifier is used.
+func (v *Verifier) SetRanges(bot *bots.Bot, locations []string) error {
+	lists, err := v.openLists(locations)
+	if err == nil {
+		v.methods[bot] = &method{lists: lists, custom: true}
+	}
+	return err
+}
+
+// Check verifies a client's claim to be bot. It waits at most 250 ms, and does
+// not allocate once it knows the answer.
+func (v *Verifier) Check(bot *bots.Bot, peer Peer, now time.Time) Identity {
+	if v == nil || v.methods[bot] == nil {
+		return Unchecked
+	}
+	m := v.methods[bot]
+	switch {
+	case peer.Via == UntrustedProxy:
+		return v.checkForwarded(m, peer, now)
+	case !peer.Addr.IsValid():
+		return Unknown
+	case !peer.Public():
+		if m.custom && v.await(m, peer.Addr, now, maxWait) == Verified {
+			return Verified
+		}
+		if peer.Via == Localhost {
+			return Impostor // so that a local curl shows the plain rules
+		}
+		return Unknown
+	}
+	return v.await(m, peer.Addr, now, maxWait)
+}
+
+// checkForwarded judges a claim that came through a proxy which Caddy does not
+// trust. It cannot be verified, but it is false if no address on its way could be
+// the bot's.
+func (v *Verifier) checkForwarded(m *method, peer Peer, now time.Time) Identity {
+	const maxHops = 8
+	var addrs []netip.Addr
+	for text := range strings.SplitSeq(peer.Forwarded, ",") {
+		addr, _ := netip.ParseAddr(text) // an invalid one is not public
+		if addrs = append(addrs, addr); !(Peer{Addr: addr}).Public() || len(addrs) > maxHops {
+			return Unknown
+		}
+	}
+	if peer.Connection().Public() {
+		addrs = append(addrs, peer.Addr)
+	}
+	deadline := time.Now().Add(maxWait)
+	for _, addr := range addrs {
+		if v.await(m, addr, now, time.Until(deadline)) != Impostor {
+			return Unknown
+		}
+	}
+	return Impostor
+}
+
+// await weighs the evidence again each time that more arrives.
+func (v *Verifier) await(m *method, addr netip.Addr, now time.Time, patience time.Duration) Identity {
+	var timeout <-chan time.Time
+	for {
+		identity, list, lookup := v.weigh(m, addr, now)
+		if list == nil && lookup == nil {
+			return identity
+		}
+		if timeout == nil {
+			timeout = time.After(patience)
+		}
+		select {
+		case <-list:
+		case <-lookup:
+		case <-timeout:
+			return Unknown
+		}
+	}
+}
+
+// weigh returns what is known now, and what is still to come, if that matters.
+// Any method can verify a claim, but it takes all of them to refute it.
+func (v *Verifier) weigh(m *method, addr netip.Addr, now time.Time) (identity Identity, list, lookup <-chan struct{}) {
+	identity = Impostor
+	for _, l := range m.lists {
+		switch t := l.need(v.env, now); {
+		case t == nil:
+			identity = Unknown
+			if pending := l.pending(); pending != nil {
+				list = pending
+			} else if l.current(now) != nil {
+				return v.weigh(m, addr, now) // it arrived just now
+			}
+		case t.Contains(addr):
+			return Verified, nil, nil
+		}
+	}
+	if len(m.domains) > 0 {
+		var a answer
+		a, lookup = v.cache.dns.get(v.env, v.dns, addr, now)
+		if slices.ContainsFunc(m.domains, func(domain string) bool { return inDomain(a.name, domain) }) {
+			return Verified, nil, nil
+		}
+		if !a.certain {
+			identity = Unknown
+		}
+	}
+	return identity, list, lookup
+}
+
+// Renew keeps the lists that have been needed, and all files, up to date. Only
+// one goroutine may call it.
+func (v *Verifier) Renew(now time.Time) {
+	for _, l := range v.lists() {
+		l.renew(v.env, now)
+	}
+	for _, s := range v.allSigners() {
+		s.renew(v.env, now)
+	}
+}
+
+// Health returns the state of the files, and of the lists that have been needed.
+func (v *Verifier) Health() []source.Health {
+	var health []source.Health
+	for _, l := range v.lists() {
+		if h, ok := l.health(); ok {
+			health = append(health, h)
+		}
+	}
+	for _, s := range v.allSigners() {
+		if h, ok := s.health(); ok {
+			health = append(health, h)
+		}
+	}
+	return health
+}
+
+func (v *Verifier) lists() []*list {
+	if v == nil {
+		return nil
+	}
+	var lists []*list
+	for _, m := range v.methods {
+		for _, l := range m.lists {
+			if !slices.ContainsFunc(lists, func(other *list) bool { return *other == *l }) {
+				lists = append(lists, l)
+			}
+		}
+	}
+	return lists
+}
