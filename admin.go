@@ -13,19 +13,17 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
-	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/site"
-	"github.com/caddyrobots/caddy-robots/internal/source"
-	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
-// maxListed bounds the sites and the bans in a reply.
+// maxListed bounds the bans in a reply.
 const maxListed = 1000
 
 func init() { caddy.RegisterModule(adminAPI{}) }
@@ -57,7 +55,7 @@ func adminRoute(pattern string, serve adminFunc, methods ...string) caddy.AdminR
 			w.Header().Set("Allow", strings.Join(methods, ", "))
 			return caddy.APIError{HTTPStatus: http.StatusMethodNotAllowed, Err: errors.New("method not allowed")}
 		}
-		app := activeApp()
+		app := runningApp()
 		if app == nil {
 			return caddy.APIError{HTTPStatus: http.StatusNotFound, Err: errors.New("the running config has no robots directive")}
 		}
@@ -77,7 +75,43 @@ func asJSON[T any](serve func(*App, *http.Request) (T, error)) adminFunc {
 	}
 }
 
-var _ caddy.AdminRouter = adminAPI{}
+// Provision registers the metrics with a config that may have no app: the admin server of a
+// rejected one stays in place, and must go on showing them.
+func (adminAPI) Provision(ctx caddy.Context) error { return registerMetrics(ctx) }
+
+func registerMetrics(ctx caddy.Context) error {
+	err := ctx.GetMetricsRegistry().Register(report.Collector{Running: func() *report.Server {
+		if a := runningApp(); a != nil {
+			return a.server
+		}
+		return nil
+	}})
+	if _, already := errors.AsType[prometheus.AlreadyRegisteredError](err); already {
+		return nil
+	}
+	return err
+}
+
+func (a *App) serveStatus(*http.Request) (report.Status, error) {
+	return a.server.Status(time.Now()), nil
+}
+
+// serveReport draws the figures of the last day or week, for one site or for all.
+func (a *App) serveReport(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	name, period := strings.ToLower(query.Get("site")), cmp.Or(query.Get("period"), "day")
+	if period != "day" && period != "week" {
+		return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: fmt.Errorf(`period must be "day" or "week", not %q`, period)}
+	}
+	live := a.server.Report(name, period, a.scopesOf(name), time.Now())
+	w.Header().Set("Cache-Control", "no-store")
+	if query.Get("format") == "json" {
+		w.Header().Set("Content-Type", "application/json")
+		return json.NewEncoder(w).Encode(live)
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	return live.WriteHTML(w)
+}
 
 // serveCheck decides on a request that nobody made.
 func (a *App) serveCheck(r *http.Request) (api.Result, error) {
@@ -101,7 +135,7 @@ func (a *App) serveCheck(r *http.Request) (api.Result, error) {
 		sent.Header.Set("Accept", "text/html") // as when it opens a page
 	}
 	request.Peer, request.DryRun = verify.Peer{Addr: addr.Unmap()}, true
-	return api.NewResult(check.URL, h.policy.Decide(&request, time.Now())), nil
+	return api.NewResult(check.URL, h.directive.Policy.Decide(&request, time.Now())), nil
 }
 
 // serveBans adds bans, or lists or lifts those that the query's ip and site select.
@@ -117,16 +151,17 @@ func (a *App) serveBans(r *http.Request) (api.Bans, error) {
 	if err != nil {
 		return api.Bans{}, err
 	}
-	if !a.hasTraps() && a.redis == nil {
+	if !a.server.HoldsBans {
 		return api.Bans{Bans: []bans.Ban{}}, nil
 	}
 	sites := a.scopesOf(query.Get("site"))
-	selected := slices.DeleteFunc(a.state.bans.All(time.Now()), func(b bans.Ban) bool {
+	selected := slices.DeleteFunc(a.state.Bans.All(time.Now()), func(b bans.Ban) bool {
 		return sites != nil && !slices.Contains(sites, b.Site) || network.IsValid() && !b.Network.Overlaps(network)
 	})
 	if r.Method == http.MethodDelete {
 		for _, ban := range selected {
-			a.liftBan(ban)
+			ban.Lifted = true
+			a.changeBan(ban)
 		}
 	}
 	return api.Bans{Total: len(selected), Bans: selected[:min(len(selected), maxListed)]}, nil
@@ -142,9 +177,9 @@ func (a *App) scopesOf(name string) []string {
 		return []string{name}
 	}
 	scopes := []string{enforce.Site(name), zonePrefix + name}
-	for _, h := range a.handlers {
-		if h.Zone != "" && h.site.Past().Key().Covers(scopes[0]) {
-			scopes = append(scopes, h.policy.Zone)
+	for _, d := range a.routes.Directives() {
+		if d.Policy.Zone != "" && d.Site.Covers(scopes[0]) {
+			scopes = append(scopes, d.Policy.Zone)
 		}
 	}
 	return scopes
@@ -180,7 +215,8 @@ func (a *App) addBans(query url.Values) (api.Bans, error) {
 		return api.Bans{}, fmt.Errorf("%q is not a duration such as 1h or 7d", query.Get("for"))
 	}
 	var added []bans.Ban
-	for _, h := range a.handlers {
+	for _, d := range a.routes.Directives() {
+		h := d.Handler.(*Handler)
 		until := time.Now().Add(cmp.Or(length, time.Duration(h.BanFor), defaultBanFor))
 		for _, scope := range h.banScopes(query.Get("site")) {
 			if !slices.ContainsFunc(added, func(b bans.Ban) bool { return b.Site == scope }) {
@@ -192,8 +228,7 @@ func (a *App) addBans(query url.Values) (api.Bans, error) {
 		return api.Bans{}, errors.New("a ban holds only on a site with a trap; name such a site's host")
 	}
 	for _, ban := range added {
-		a.state.bans.Apply(ban, time.Now())
-		a.announceBan(ban)
+		a.changeBan(ban)
 	}
 	return api.Bans{Total: len(added), Bans: added[:min(len(added), maxListed)]}, nil
 }
@@ -201,131 +236,21 @@ func (a *App) addBans(query url.Values) (api.Bans, error) {
 // banScopes returns the sites under which the handler looks for bans on a host or zone, or
 // if that is empty, on any host that it names.
 func (h *Handler) banScopes(name string) []string {
-	key, host := h.site.Past().Key(), enforce.Site(name)
+	place, host := h.directive.Site.Place, enforce.Site(name)
 	switch {
-	case h.policy.Traps == nil:
-	case h.Zone != "" && (name == "" || name == h.policy.Zone || key.Covers(host)):
-		return []string{h.policy.Zone}
+	case h.directive.Policy.Traps == nil:
+	case h.Zone != "" && (name == "" || name == h.directive.Policy.Zone || place.Covers(host)):
+		return []string{h.directive.Policy.Zone}
 	case name == "":
-		return slices.DeleteFunc(slices.Clone(key.Hosts), func(host string) bool { return strings.ContainsAny(host, "*{") })
-	case key.Covers(host):
+		return slices.DeleteFunc(slices.Clone(place.Names), site.IsPattern)
+	case place.Covers(host):
 		return []string{host}
 	}
 	return nil
 }
 
-func (a *App) serveStatus(*http.Request) (report.Status, error) {
-	status := a.status()
-	status.Sites = status.Sites[:min(len(status.Sites), maxListed)]
-	return status, nil
-}
-
-func (a *App) figures() (report.Status, []stats.Series) { return a.status(), a.state.ledger.All() }
-
-func (a *App) status() report.Status {
-	counts := a.state.ledger.All()
-	s := report.Status{
-		Since: *a.state.since.Load(), Bots: report.CountBots(counts), Lines: a.state.challenges.Status(),
-		Sites: a.siteStatuses(), Lists: append([]source.Health{}, a.verifier.Health()...),
-	}
-	load := make(map[string]uint64)
-	for _, series := range counts {
-		load[series.Site] += series.Total
-	}
-	for i := range s.Sites {
-		s.Sites[i].Requests = load[s.Sites[i].Site]
-	}
-	slices.SortStableFunc(s.Sites, func(a, b site.Status) int {
-		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Site, b.Site))
-	})
-	for _, h := range a.handlers {
-		s.Lists = append(s.Lists, h.site.Additions().Health()...)
-	}
-	slices.SortFunc(s.Lists, func(a, b source.Health) int { return cmp.Compare(a.Source, b.Source) })
-	s.Lists = slices.CompactFunc(s.Lists, func(a, b source.Health) bool { return a.Source == b.Source })
-	if a.redis != nil {
-		s.Redis = new(a.redis.Health())
-	}
-	if a.hasTraps() || a.redis != nil {
-		s.Bans = a.state.bans.Count(time.Now())
-	}
-	return s
-}
-
-// siteStatuses returns the state of each file and text, and of each host's own file.
-func (a *App) siteStatuses() []site.Status {
-	all := []site.Status{}
-	named := make(map[string]*Handler)
-	var unnamed []*Handler
-	for _, h := range slices.Backward(a.handlers) {
-		if !h.site.IsOwn() {
-			all = append(all, h.site.Status())
-			all[len(all)-1].Mode = h.describeMode()
-			continue
-		}
-		for _, host := range h.site.Past().Key().Hosts {
-			if strings.Contains(host, "*") {
-				unnamed = append(unnamed, h)
-			} else if named[host] == nil || len(h.directive.Options) > 0 {
-				named[host] = h
-			}
-		}
-	}
-	for _, s := range a.state.files.Status() {
-		h := named[s.Site]
-		if i := slices.IndexFunc(unnamed, func(h *Handler) bool { return h.site.Past().Key().Covers(s.Site) }); h == nil && i >= 0 {
-			h = unnamed[i]
-		}
-		if h != nil { // or it is left from an earlier config
-			s.Mode = h.describeMode()
-			all = append(all, s)
-		}
-	}
-	return all
-}
-
-func (h *Handler) describeMode() string {
-	switch mode := cmp.Or(h.Mode, modeEnforce); {
-	case h.Challenge == nil:
-		return mode
-	case mode == modeEnforce && h.Challenge.Mode == modeReport:
-		return "enforce, challenge in report"
-	default:
-		return mode + ", with challenge"
-	}
-}
-
-// serveReport draws the figures of the last day or week, for one site or for all.
-func (a *App) serveReport(w http.ResponseWriter, r *http.Request) error {
-	const maxShown = 50
-	query, counts, now := r.URL.Query(), a.state.ledger.All(), time.Now()
-	live := &report.Live{Site: strings.ToLower(query.Get("site")), Period: cmp.Or(query.Get("period"), "day"), Status: a.status()}
-	if live.Period != "day" && live.Period != "week" {
-		return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: fmt.Errorf(`period must be "day" or "week", not %q`, live.Period)}
-	}
-	for _, series := range counts {
-		live.Names = append(live.Names, series.Site)
-	}
-	live.Names = slices.Compact(slices.Sorted(slices.Values(live.Names)))
-
-	held := a.state.bans.All(now)
-	if live.Site != "" {
-		key, scopes := site.Key{Hosts: strings.Split(live.Site, ", ")}, a.scopesOf(live.Site)
-		held = slices.DeleteFunc(held, func(b bans.Ban) bool { return !key.Covers(b.Site) && !slices.Contains(scopes, b.Site) })
-		live.Status.Sites = slices.DeleteFunc(live.Status.Sites, func(s site.Status) bool {
-			return !key.Covers(s.Site) && !slices.Contains(strings.Split(s.Site, ", "), live.Site) && s.Site != live.Site
-		})
-		live.Status.Lines = slices.DeleteFunc(live.Status.Lines, func(l challenge.LineStatus) bool { return l.Site != live.Site })
-	}
-	live.Bans = api.Bans{Total: len(held), Bans: held[:min(len(held), maxShown)]}
-	live.Status.Sites = live.Status.Sites[:min(len(live.Status.Sites), maxListed)]
-
-	page := report.NewLiveReport(live, counts, now)
-	w.Header().Set("Cache-Control", "no-store")
-	if query.Get("format") == "json" {
-		w.Header().Set("Content-Type", "application/json")
-		return json.NewEncoder(w).Encode(page)
-	}
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	return page.WriteHTML(w)
-}
+// Interface guards.
+var (
+	_ caddy.AdminRouter = adminAPI{}
+	_ caddy.Provisioner = adminAPI{}
+)

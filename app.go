@@ -1,27 +1,28 @@
 package caddyrobots
 
 import (
+	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"weak"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
-	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/state"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
-	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 
 const appName = "robots"
@@ -53,20 +54,49 @@ type App struct {
 	verifier  *verify.Verifier
 	advisor   *enforce.Advisor
 	keys      *challenge.Keyring
-	budgets   ratelimit.Store
 	redis     *redis.Store
 	redisKey  redisKey
-	state     *state
-	handlers  []*Handler
-	shared    *compose.Shared
-	polls     int // so far
+	state     *state.State
 	routes    *routes.Map
+	shared    *compose.Shared
+	hasTraps  bool
 
-	inherited     map[string]site.Legacy // by the key of the handler that left it
 	warnOfMatcher func(error)
-	predecessor   weak.Pointer[App] // weak, or each config would keep all before it alive
-	stopped       *atomic.Bool
-	stop          func()
+
+	// These are set when the config begins to run.
+	config state.Config
+	server *report.Server
+	stop   func()
+}
+
+// running is the app of the config that runs, or that ran last. Caddy may reject a config until all of
+// its apps have started, so only its "started" event sets this.
+var running atomic.Pointer[App]
+
+// runningApp returns the app of the config that runs, or nil if that has none.
+func runningApp() *App {
+	if a := running.Load(); a != nil && a.ctx.Err() == nil {
+		return a
+	}
+	return nil
+}
+
+// pool holds what outlives a reload, for as long as any config refers to it.
+var pool = caddy.NewUsagePool()
+
+// The keys of pool.
+type (
+	stateKey struct{}
+	redisKey struct{ url string }
+)
+
+// A pooled is a value in pool.
+type pooled[T interface{ Close() }] struct{ value T }
+
+// Destruct implements [caddy.Destructor].
+func (p pooled[T]) Destruct() error {
+	p.value.Close()
+	return nil
 }
 
 // CaddyModule returns the Caddy module information.
@@ -74,59 +104,113 @@ func (App) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: appName, New: func() caddy.Module { return new(App) }}
 }
 
-// Provision sets up the app. It opens no connection and writes nothing.
-func (a *App) Provision(ctx caddy.Context) error {
-	if err := errors.Join(a.loadCatalogue(), a.checkVerify()); err != nil {
-		return err
-	}
-	events, err := ctx.App("events")
-	if err != nil {
-		return err
-	}
-	a.ctx, a.log, a.events = ctx, ctx.Logger(), events.(*caddyevents.App)
-	a.advisor, a.routes, a.shared = enforce.NewAdvisor(a.log), routes.NewMap(ctx), new(compose.Shared)
-	a.stopped = new(atomic.Bool)
-	var warned sync.Once
-	a.warnOfMatcher = func(err error) {
-		warned.Do(func() { a.log.Warn("an exempt matcher failed, so the request passes", zap.Error(err)) })
-	}
-	if err := a.acquire(); err != nil {
-		return err
-	}
-	a.env = source.Env{Context: a.state.ctx, Storage: ctx.Storage(), Log: a.log}
-	if err := errors.Join(a.loadVerifier(), a.loadKeys()); err != nil {
-		return err
-	}
-	a.inherit()
-	return ctx.GetMetricsRegistry().Register(report.Collector{Read: a.figures})
-}
+// Routes returns the config's directives, for the commands.
+func (a *App) Routes() *routes.Map { return a.routes }
 
-func (a *App) loadCatalogue() error {
-	a.catalogue = bots.Default()
-	for _, b := range a.Bots {
-		if err := a.addBot(b); err != nil {
-			return err
-		}
+// Start leaves all to run, since Caddy may yet reject the config.
+func (a *App) Start() error { return nil }
+
+// An onEvent is called for one of Caddy's own events.
+type onEvent func()
+
+// Handle implements [caddyevents.Handler].
+func (f onEvent) Handle(_ context.Context, event caddy.Event) error {
+	if event.Origin() == nil {
+		f()
 	}
 	return nil
 }
 
-func (a *App) addBot(b Bot) error {
-	category, err := bots.ParseCategory(b.Category)
-	if err != nil {
-		return fmt.Errorf("bot %s: %w", b.Name, err)
+// run begins the background work of a config that Caddy has accepted. It waits for no network.
+func (a *App) run() {
+	now := time.Now()
+	a.config.Sites = a.routes.Sites()
+	a.server = &report.Server{State: a.state, Sites: a.config.Sites, Verifier: a.verifier, Redis: a.redis, HoldsBans: a.hasTraps || a.redis != nil}
+	for _, d := range a.routes.Directives() {
+		if d.Policy.Unmasker != nil {
+			d.Policy.Unmasker.Load(now)
+		}
 	}
-	catalogue, err := a.catalogue.With(b.Name, category, b.Tokens)
-	if err != nil {
-		return fmt.Errorf("bot: %w", err)
+	a.poll(now, 0)
+	a.takeCharge()
+
+	ctx, cancel := context.WithCancel(a.ctx)
+	var background sync.WaitGroup
+	a.stop = func() {
+		cancel()
+		background.Wait()
 	}
-	a.catalogue = catalogue
+	background.Go(func() {
+		for turn, tick := 1, time.Tick(pollInterval); ; turn++ {
+			select {
+			case <-ctx.Done():
+				return
+			case now := <-tick:
+				a.poll(now, turn)
+			}
+		}
+	})
+	if a.Secret == "" && slices.ContainsFunc(a.routes.Directives(), func(d *routes.Directive) bool { return d.Policy.Challenge != nil }) {
+		var share challenge.Share
+		if a.redis != nil {
+			share = a.redis.ShareKey
+		}
+		background.Go(func() { a.keys.Sync(ctx, a.config.Storage, share, a.log) })
+	}
+}
+
+// takeCharge makes this the config that the process's tables work for.
+func (a *App) takeCharge() {
+	running.Store(a)
+	if a.redis != nil {
+		var merge func(bans.Ban) // nil leaves the stream of bans unread
+		if table := a.state.Bans; a.hasTraps {
+			merge = func(ban bans.Ban) { table.Merge(ban, time.Now()) }
+		}
+		a.redis.Start(merge)
+	}
+	a.state.Start()
+}
+
+// pollInterval lets an edit apply within two seconds: it must be seen twice.
+const pollInterval = 400 * time.Millisecond
+
+func (a *App) poll(now time.Time, turn int) {
+	a.verifier.Renew(now)
+	a.announceCrawls(now)
+	// An edit that keeps a file's size and time shows only if the file is read. The sites
+	// take turns at that, a few in each poll.
+	sites := a.config.Sites.All()
+	turns := 1 + len(sites)/16
+	for i, s := range sites {
+		s.Additions.Poll(a.env, now)
+		s.Poll(a.log, now, (i+turn)%turns == 0)
+	}
+}
+
+// stopping saves the state, unless another config has taken over.
+func (a *App) stopping() {
+	if running.Load() == a {
+		a.state.Stop()
+	}
+}
+
+// Stop ends the background work.
+func (a *App) Stop() error {
+	if a.stop != nil {
+		a.stop()
+	}
 	return nil
 }
 
 // Cleanup gives back the references that Provision took, which may be none: it
 // also runs when Provision has failed. Old requests may still be using the app.
 func (a *App) Cleanup() error {
+	// Caddy can fail even after "started", as on a bad remote admin endpoint. The config before goes on.
+	active, _ := caddy.ActiveContext().AppIfConfigured(appName)
+	if before, ok := active.(*App); ok && running.Load() == a {
+		before.takeCharge()
+	}
 	var redisErr, stateErr error
 	if a.redis != nil {
 		_, redisErr = pool.Delete(a.redisKey)
@@ -137,14 +221,49 @@ func (a *App) Cleanup() error {
 	return errors.Join(redisErr, stateErr)
 }
 
-// Routes returns the config's directives, for the commands.
-func (a *App) Routes() *routes.Map { return a.routes }
+// changeBan bans an address or lifts its ban, on the owner's or the visitor's word.
+func (a *App) changeBan(ban bans.Ban) {
+	change, flipped := a.state.Bans.Change(ban, time.Now())
+	if flipped || !change.Lifted {
+		a.announceBan(change)
+	}
+}
 
-// activeApp returns the app of the running config, or nil.
-func activeApp() *App {
-	app, _ := caddy.ActiveContext().AppIfConfigured(appName)
-	active, _ := app.(*App)
-	return active
+// announceBan tells the storage, the other instances, and whoever listens for the event, of a
+// ban or its lifting. The event holds nothing that a client wrote, since it may reach a command line.
+func (a *App) announceBan(ban bans.Ban) {
+	a.state.SaveSoon()
+	if a.redis != nil {
+		a.redis.Publish(ban)
+	}
+	name := "robots_ban"
+	if ban.Lifted {
+		name = "robots_unban"
+	}
+	a.events.Emit(a.ctx, name, map[string]any{
+		"ip": ban.Network.Addr().String(), "network": ban.Network.String(), "bot": ban.Bot, "until": ban.Until.UTC().Format(time.RFC3339),
+	})
+}
+
+// announceCrawls logs the news of crawled lines, and emits an event for each crawl.
+// An event holds nothing that a client wrote, since it may reach a command line.
+func (a *App) announceCrawls(now time.Time) {
+	for _, n := range a.state.Challenges.Poll(now) {
+		log := a.log.With(zap.String("site", n.Host), zap.String("rule", n.Rule), zap.Int("line", n.Line))
+		data := map[string]any{"site": n.Site, "rule": n.Rule, "line": n.Line}
+		//exhaustive:enforce
+		switch n.Kind {
+		case challenge.Began:
+			log.Info("a crawl has begun on a Disallow line")
+			a.events.Emit(a.ctx, "robots_crawl_begin", data)
+		case challenge.Ended:
+			log.Info("the crawl of a Disallow line has ended", zap.Uint64("shown", n.Shown), zap.Uint64("clicks", n.Clicks))
+			a.events.Emit(a.ctx, "robots_crawl_end", data)
+		case challenge.HitsPeople:
+			log.Warn("most pages on this line are clicked, so those who see them are people",
+				zap.Uint64("shown", n.Shown), zap.Uint64("clicks", n.Clicks), zap.String("fix", n.Advice))
+		}
+	}
 }
 
 // Interface guards.
@@ -153,48 +272,3 @@ var (
 	_ caddy.Provisioner  = (*App)(nil)
 	_ caddy.CleanerUpper = (*App)(nil)
 )
-
-// loadKeys chooses the keys that sign passes.
-func (a *App) loadKeys() error {
-	const shortSecret = 16
-	a.keys = a.state.keys
-	if a.Secret == "" {
-		return nil
-	}
-	secret := expand(a.Secret)
-	if secret == "" {
-		return errors.New("secret is empty once its placeholder is filled in")
-	}
-	if len(secret) < shortSecret {
-		a.log.Warn("the secret is short enough to be guessed", zap.String("fix", "use 32 or more random characters"))
-	}
-	a.keys = challenge.FixedKeyring(secret)
-	return nil
-}
-
-func (a *App) loadVerifier() error {
-	var options Verify
-	if a.Verify != nil {
-		options = *a.Verify
-	}
-	if options.Off {
-		return nil
-	}
-	a.verifier = verify.New(a.catalogue, a.state.verified, a.env, expand(options.Resolver))
-	for _, s := range options.Signers {
-		if err := a.verifier.SetSigner(a.catalogue.Lookup(s.Bot), expand(s.URL), expand(s.Keys)); err != nil {
-			return fmt.Errorf("signer %s: %w", s.Bot, err)
-		}
-	}
-	for name := range options.Ranges {
-		b := a.catalogue.Lookup(name)
-		locations := a.rangesOf(b)
-		for i := range locations {
-			locations[i] = expand(locations[i])
-		}
-		if err := a.verifier.SetRanges(b, locations); err != nil {
-			return fmt.Errorf("ranges %s: %w", name, err)
-		}
-	}
-	return nil
-}

@@ -12,13 +12,14 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/page"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 // serveClick answers a press of the page's button. The site never sees it as a POST.
 func (h *Handler) serveClick(w http.ResponseWriter, r *http.Request, click page.Click, next caddyhttp.Handler) error {
 	makeUncacheable(w)
-	guard, host, now := h.policy.Challenge, enforce.Site(r.Host), time.Now()
+	guard, host, now := h.directive.Policy.Challenge, enforce.Site(r.Host), time.Now()
 	r.Method, r.Body, r.ContentLength, r.TransferEncoding = http.MethodGet, http.NoBody, 0, nil
 	for _, name := range []string{"Content-Type", "Content-Length", "Origin", "Expect"} {
 		r.Header.Del(name)
@@ -53,7 +54,7 @@ func (h *Handler) restoreReferer(r *http.Request) {
 	if referer := r.Header["Referer"]; referer == nil || !strings.HasSuffix(referer[0], originalTarget(r)) {
 		return
 	}
-	guard := h.policy.Challenge
+	guard := h.directive.Policy.Challenge
 	switch referer, ok := guard.State.TakeReferer(guard.Pass(r.Header, enforce.Site(r.Host), time.Now())); {
 	case ok && referer == "":
 		r.Header.Del("Referer")
@@ -86,13 +87,15 @@ func isLift(r *http.Request) bool {
 // page that it wanted, unless that is the trap.
 func (h *Handler) liftBan(w http.ResponseWriter, r *http.Request) {
 	site := enforce.Site(r.Host)
-	if ban := h.app.state.bans.Find(cmp.Or(h.policy.Zone, site), clientAddr(r), time.Now()); ban != nil {
-		h.app.liftBan(*ban)
+	if ban := h.app.state.Bans.Find(cmp.Or(h.directive.Policy.Zone, site), routes.ClientAddr(r), time.Now()); ban != nil {
+		lifted := *ban
+		lifted.Lifted = true
+		h.app.changeBan(lifted)
 	}
 	path, escaped, _ := strings.Cut(robots.OriginForm(originalTarget(r)), "?"+liftParam+"=")
 	back := &url.URL{Path: "/"}
 	// A browser takes //host for another site; String escapes the backslash of /\host.
-	if u, err := url.ParseRequestURI(path); err == nil && !strings.HasPrefix(path, "//") && h.policy.Traps.At(robots.NewTarget(path, nil)) == "" {
+	if u, err := url.ParseRequestURI(path); err == nil && !strings.HasPrefix(path, "//") && h.directive.Policy.Traps.At(robots.NewTarget(path, nil)) == "" {
 		back = u
 		back.RawQuery, _ = url.QueryUnescape(escaped)
 	}

@@ -8,7 +8,6 @@ package caddyrobots
 
 import (
 	"net/http"
-	"net/netip"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -18,7 +17,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/cli"
 	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
-	"github.com/caddyrobots/caddy-robots/internal/site"
 )
 
 func init() {
@@ -114,11 +112,8 @@ type Handler struct {
 	HandleErrors bool `json:"handle_errors,omitempty"`
 
 	app       *App
-	server    *caddyhttp.Server
-	site      *site.Site
-	policy    *enforce.Policy
+	directive routes.Directive
 	page      *page.Template
-	directive *routes.Directive
 }
 
 // CaddyModule returns the Caddy module information.
@@ -128,11 +123,11 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 
 // ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	h = h.app.routes.Decider(h.directive, r).Handler.(*Handler)
+	h = h.app.routes.Decider(&h.directive, r).Handler.(*Handler)
 	if first := h.markSeen(r); !first {
 		return h.pass(w, r, next)
 	}
-	if h.policy.Traps != nil && isLift(r) {
+	if h.directive.Policy.Traps != nil && isLift(r) {
 		h.liftBan(w, r)
 		return nil
 	}
@@ -148,7 +143,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 }
 
 // Directive implements [routes.Handler].
-func (h *Handler) Directive() *routes.Directive { return h.directive }
+func (h *Handler) Directive() *routes.Directive { return &h.directive }
 
 // markSeen notes that a handler has seen r, and reports whether it is the first.
 // That one decides.
@@ -165,21 +160,14 @@ func (h *Handler) markSeen(r *http.Request) (first bool) {
 // decide returns the decision on r, or nil if there is nothing to report.
 func (h *Handler) decide(r *http.Request, clicked bool) *enforce.Decision {
 	userAgent := userAgent(r)
-	client := h.app.catalogue.Identify(userAgent)
-	signed := r.Header["Signature-Agent"] != nil
-	if !signed && h.policy.Ignores(&client) || routes.IsInternal(r, userAgent) {
+	if routes.IsInternal(r, userAgent) {
 		return nil
 	}
-	now := time.Now()
-	if !signed && !clicked && h.policy.IgnoresAt(&client, r, enforce.Site(r.Host), originalTarget(r), func() netip.Addr { return clientAddr(r) }, now) {
-		return nil
-	}
-	request := h.request(r, client)
-	request.Secure = (signed || h.Challenge != nil) && isSecure(r)
+	request := h.request(r, h.app.catalogue.Identify(userAgent))
 	if clicked {
 		request.Method, request.Clicked = http.MethodGet, true
 	}
-	if d := h.policy.Decide(&request, now); d.Verdict != "" || d.Watches() {
+	if d := h.directive.Policy.Decide(&request, time.Now()); d.Verdict != "" || d.Watches() {
 		return new(d)
 	}
 	return nil

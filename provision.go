@@ -3,15 +3,20 @@ package caddyrobots
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
@@ -19,14 +24,137 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/preset"
+	"github.com/caddyrobots/caddy-robots/internal/record"
+	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/state"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 // zonePrefix keeps a zone's name apart from any host's.
 const zonePrefix = "zone:"
+
+// Provision sets up the app. It opens no connection and writes nothing.
+func (a *App) Provision(ctx caddy.Context) error {
+	if err := errors.Join(a.loadCatalogue(), a.checkVerify()); err != nil {
+		return err
+	}
+	events, err := ctx.App("events")
+	if err != nil {
+		return err
+	}
+	a.ctx, a.log, a.events = ctx, ctx.Logger(), events.(*caddyevents.App)
+	a.config = state.Config{Storage: record.WithTimeout(ctx.Storage()), Log: a.log}
+	a.advisor, a.shared = enforce.NewAdvisor(a.log), new(compose.Shared)
+	var warned sync.Once
+	a.warnOfMatcher = func(err error) {
+		warned.Do(func() { a.log.Warn("an exempt matcher failed, so the request passes", zap.Error(err)) })
+	}
+	if err := a.acquire(); err != nil {
+		return err
+	}
+	a.state.Remember()
+	a.routes = routes.NewMap(ctx, a.state.Sites)
+	a.env = source.Env{Context: a.state.Context, Storage: a.config.Storage, Log: a.log}
+	return errors.Join(a.loadVerifier(), a.loadKeys(), registerMetrics(ctx),
+		a.events.On("started", onEvent(a.run)), a.events.On("stopping", onEvent(a.stopping)))
+}
+
+// acquire takes references to what outlives a reload. That borrows the log of whichever config
+// runs, since only a config's own reaches a log which includes "robots".
+func (a *App) acquire() error {
+	held, _, err := pool.LoadOrNew(stateKey{}, func() (caddy.Destructor, error) {
+		return pooled[*state.State]{state.New(func() *state.Config { return &running.Load().config })}, nil
+	})
+	if err != nil {
+		return err
+	}
+	a.state = held.(pooled[*state.State]).value
+	if a.Redis == "" {
+		return nil
+	}
+	key := redisKey{expandURL(a.Redis)}
+	held, _, err = pool.LoadOrNew(key, func() (caddy.Destructor, error) {
+		store, err := redis.New(key.url, a.state.Budgets, func() *zap.Logger { return running.Load().log })
+		return pooled[*redis.Store]{store}, err
+	})
+	if err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	a.redis, a.redisKey = held.(pooled[*redis.Store]).value, key
+	return nil
+}
+
+func (a *App) loadCatalogue() error {
+	a.catalogue = bots.Default()
+	for _, b := range a.Bots {
+		if err := a.addBot(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *App) addBot(b Bot) error {
+	category, err := bots.ParseCategory(b.Category)
+	if err != nil {
+		return fmt.Errorf("bot %s: %w", b.Name, err)
+	}
+	catalogue, err := a.catalogue.With(b.Name, category, b.Tokens)
+	if err != nil {
+		return fmt.Errorf("bot: %w", err)
+	}
+	a.catalogue = catalogue
+	return nil
+}
+
+func (a *App) loadVerifier() error {
+	var options Verify
+	if a.Verify != nil {
+		options = *a.Verify
+	}
+	if options.Off {
+		return nil
+	}
+	a.verifier = verify.New(a.catalogue, a.state.Verified, a.env, expand(options.Resolver))
+	for _, s := range options.Signers {
+		if err := a.verifier.SetSigner(a.catalogue.Lookup(s.Bot), expand(s.URL), expand(s.Keys)); err != nil {
+			return fmt.Errorf("signer %s: %w", s.Bot, err)
+		}
+	}
+	for name := range options.Ranges {
+		b := a.catalogue.Lookup(name)
+		locations := a.rangesOf(b)
+		for i := range locations {
+			locations[i] = expand(locations[i])
+		}
+		if err := a.verifier.SetRanges(b, locations); err != nil {
+			return fmt.Errorf("ranges %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// loadKeys chooses the keys that sign passes.
+func (a *App) loadKeys() error {
+	const shortSecret = 16
+	a.keys = a.state.Keys
+	if a.Secret == "" {
+		return nil
+	}
+	secret := expand(a.Secret)
+	if secret == "" {
+		return errors.New("secret is empty once its placeholder is filled in")
+	}
+	if len(secret) < shortSecret {
+		a.log.Warn("the secret is short enough to be guessed", zap.String("fix", "use 32 or more random characters"))
+	}
+	a.keys = challenge.FixedKeyring(secret)
+	return nil
+}
 
 // Provision sets up the handler. It reads local files, but opens no connection
 // and changes nothing that the running config uses: this one may yet be rejected.
@@ -39,30 +167,69 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := h.check(h.app); err != nil {
 		return err
 	}
-	options, err := setOptions(h)
-	if err != nil {
+	h.directive = routes.Directive{Handler: h, Policy: h.newPolicy()}
+	d := &h.directive
+	d.Server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if d.Options, err = setOptions(h); err != nil {
 		return err
 	}
-	listeners := ""
-	if h.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); h.server != nil {
-		listeners = strings.Join(h.server.Listen, " ")
-	}
-	if h.site, err = h.newSite(h.app.state.history.For(listeners)); err != nil {
+	if d.Source, err = h.newSource(); err != nil {
 		return err
 	}
-	h.policy = h.newPolicy()
+	if len(d.Options) > 0 || !d.Source.IsOwn() {
+		d.Source.Mode = h.describeMode()
+	}
 	if err := h.provisionChallenge(); err != nil {
 		return err
 	}
 	if len(h.ExemptRaw) > 0 {
-		if h.policy.Exempt, err = h.loadExemptions(ctx); err != nil {
+		if d.Policy.Exempt, err = h.loadExemptions(ctx); err != nil {
 			return fmt.Errorf("exempt: %w", err)
 		}
 	}
-	h.directive = &routes.Directive{Handler: h, Server: h.server, Options: options, Site: h.site, Policy: h.policy}
-	h.app.routes.Add(h.directive)
-	h.app.handlers = append(h.app.handlers, h)
+	h.app.routes.Add(d)
+	h.app.hasTraps = h.app.hasTraps || len(h.Traps) > 0
 	return nil
+}
+
+func (h *Handler) newSource() (s *site.Source, err error) {
+	additions := &compose.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps, Grants: h.grants(), Signals: h.Signals, Shared: h.app.shared}
+	for _, name := range h.WildcardBinds {
+		additions.WildcardBinds = append(additions.WildcardBinds, bots.Category(name))
+	}
+	for _, name := range h.Presets {
+		p, _ := preset.Get(name) // it has been checked
+		additions.Presets = append(additions.Presets, p)
+	}
+	for _, location := range h.Include {
+		if err := additions.Include(expand(location), &h.app.state.Lists); err != nil {
+			return nil, fmt.Errorf("include: %w", err)
+		}
+	}
+	switch {
+	case h.File != "":
+		s, err = site.FromFile(expand(h.File), additions)
+	case h.Text != nil:
+		s, err = site.FromText(*h.Text, additions)
+	default:
+		refresh := cmp.Or(time.Duration(h.Refresh), defaultRefresh)
+		s = site.FromHosts(site.Own{Refresh: refresh, Log: h.app.log, Prepare: h.app.routes.PrepareFetch}, additions)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("loading robots.txt: %w", err)
+	}
+	return s, nil
+}
+
+func (h *Handler) describeMode() string {
+	switch mode := cmp.Or(h.Mode, modeEnforce); {
+	case h.Challenge == nil:
+		return mode
+	case mode == modeEnforce && h.Challenge.Mode == modeReport:
+		return "enforce, challenge in report"
+	default:
+		return mode + ", with challenge"
+	}
 }
 
 // setOptions returns the names of the options that h has.
@@ -85,41 +252,16 @@ func (h *Handler) selectAll(names []string) []*bots.Bot {
 	return all
 }
 
-func (h *Handler) newSite(past *site.Past) (s *site.Site, err error) {
-	additions := &compose.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps, Grants: h.grants(), Signals: h.Signals, Shared: h.app.shared}
-	for _, name := range h.WildcardBinds {
-		additions.WildcardBinds = append(additions.WildcardBinds, bots.Category(name))
-	}
-	for _, name := range h.Presets {
-		p, _ := preset.Get(name) // it has been checked
-		additions.Presets = append(additions.Presets, p)
-	}
-	for _, location := range h.Include {
-		if err := additions.Include(expand(location), &h.app.state.lists); err != nil {
-			return nil, fmt.Errorf("include: %w", err)
-		}
-	}
-	switch {
-	case h.File != "":
-		s, err = site.NewFile(expand(h.File), additions, past)
-	case h.Text != nil:
-		s, err = site.NewText(*h.Text, additions, past)
-	default:
-		refresh := cmp.Or(time.Duration(h.Refresh), defaultRefresh)
-		s = site.NewOwn(site.Own{Files: h.app.state.files, Refresh: refresh, Log: h.app.log, Prepare: h.app.routes.PrepareFetch}, additions, past)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("loading robots.txt: %w", err)
-	}
-	return s, nil
-}
-
 func (h *Handler) newPolicy() *enforce.Policy {
-	p := enforce.NewPolicy(h.site, h.app.budgets)
-	p.Advisor, p.Verifier, p.Ledger = h.app.advisor, h.app.verifier, &h.app.state.ledger
+	p := enforce.NewPolicy(nil, h.app.state.Budgets) // it gets its site once its place is known
+	if h.app.redis != nil {
+		p.Budgets = h.app.redis
+	}
+	p.Advisor, p.Verifier, p.Ledger = h.app.advisor, h.app.verifier, &h.app.state.Ledger
 	p.Unmasker = p.Verifier.Unmasker(h.selectAll(h.Unmask))
 	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
-	if p.Signals = h.Signals; h.Zone != "" {
+	p.Signals = h.Signals
+	if h.Zone != "" {
 		p.Zone = zonePrefix + h.Zone
 	}
 	if h.Grace != nil {
@@ -130,7 +272,7 @@ func (h *Handler) newPolicy() *enforce.Policy {
 		p.DefaultDelay, p.ReportDelay = time.Duration(d.Default), d.Mode == modeReport
 	}
 	if len(h.Traps) > 0 {
-		p.Traps = enforce.NewTraps(h.Traps, h.app.state.bans, cmp.Or(time.Duration(h.BanFor), defaultBanFor), h.app.announceBan)
+		p.Traps = enforce.NewTraps(h.Traps, h.app.state.Bans, cmp.Or(time.Duration(h.BanFor), defaultBanFor), h.app.announceBan)
 	}
 	p.WildcardBinds, p.ExemptCategories, p.ExemptBots = map[bots.Category]bool{}, map[bots.Category]bool{}, map[*bots.Bot]bool{}
 	for _, name := range h.WildcardBinds {
@@ -184,13 +326,13 @@ func (h *Handler) provisionChallenge() error {
 		h.page = file.Copy().Value
 	}
 	except := slices.Clone(c.Except)
-	for _, p := range h.site.Additions().Presets {
+	for _, p := range h.directive.Source.Additions.Presets {
 		except = append(except, p.Except...)
 	}
-	h.policy.Challenge = &challenge.Guard{
+	h.directive.Policy.Challenge = &challenge.Guard{
 		After: *cmp.Or(c.After, new(challenge.DefaultAfter)), PassFor: cmp.Or(time.Duration(c.PassFor), challenge.DefaultPassFor),
 		Except: robots.Parse(robots.Parse("").DisallowEverywhere(except)).Wildcard(), Report: c.Mode == modeReport,
-		Keys: h.app.keys, State: h.app.state.challenges, Past: h.site.Past(),
+		Keys: h.app.keys, State: h.app.state.Challenges,
 	}
 	return nil
 }
@@ -208,4 +350,13 @@ func (h *Handler) grants() (grants []compose.Grant) {
 		grants = append(grants, g)
 	}
 	return grants
+}
+
+// expandURL is expand, but escapes what it fills in as a user or password.
+func expandURL(rawURL string) string {
+	at := strings.LastIndexByte(rawURL, '@') + 1
+	credentials, _ := caddy.NewReplacer().ReplaceFunc(rawURL[:at], func(_ string, value any) (any, error) {
+		return strings.ReplaceAll(url.QueryEscape(caddy.ToString(value)), "+", "%20"), nil
+	})
+	return credentials + expand(rawURL[at:])
 }

@@ -18,10 +18,10 @@ import (
 // an earlier handler may have rewritten this one.
 func (h *Handler) request(r *http.Request, client bots.Client) enforce.Request {
 	sent := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
-	site := enforce.Site(r.Host)
-	return enforce.Request{
-		Client: client, Site: site, Method: sent.Method, Target: sent.RequestURI, Peer: h.peer(r, site), HTTP: r,
-	}
+	request := enforce.NewRequest(r, client, verify.Peer{})
+	request.Method, request.Target = sent.Method, sent.RequestURI
+	request.Peer, request.Secure = h.peer(r, request.Site), isSecure(r)
+	return request
 }
 
 // isSecure reports whether the client used HTTPS, to Caddy or to a trusted proxy.
@@ -48,16 +48,9 @@ const forwardedFor = "X-Forwarded-For"
 
 var forwardingHeaders = []string{forwardedFor, "Forwarded", "X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip"}
 
-// clientAddr returns Caddy's client address, which is invalid on a Unix socket.
-func clientAddr(r *http.Request) netip.Addr {
-	clientIP, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
-	addr, _ := netip.ParseAddr(clientIP)
-	return addr.Unmap().WithZone("")
-}
-
 // peer returns Caddy's client address, and how far it can be believed.
 func (h *Handler) peer(r *http.Request, site string) verify.Peer {
-	p, trusted := verify.Peer{Addr: clientAddr(r)}, routes.IsTrusted(r)
+	p, trusted := verify.Peer{Addr: routes.ClientAddr(r)}, routes.IsTrusted(r)
 	if !trusted && isForwarded(r) {
 		p.Forwarded = strings.Join(forwardedAddresses(r, forwardingHeaders...), ",")
 	}
@@ -70,7 +63,7 @@ func (h *Handler) peer(r *http.Request, site string) verify.Peer {
 		p.Via = verify.TrustedProxy
 	case trusted && h.believesFirstAddress(r):
 		p.Forgeable = hasSeveral(r.Header[forwardedFor]) && len(forwardedAddresses(r, forwardedFor)) > 1
-		if h.policy.Verifier != nil || h.policy.Traps != nil {
+		if h.directive.Policy.Verifier != nil || h.directive.Policy.Traps != nil {
 			h.app.advisor.Forgeable()
 		}
 	}
@@ -123,10 +116,10 @@ func isRemoteAddr(r *http.Request, addr netip.Addr) bool {
 // believesFirstAddress reports whether Caddy took the client's address from the
 // left of X-Forwarded-For, where a proxy that appends leaves what the client sent.
 func (h *Handler) believesFirstAddress(r *http.Request) bool {
-	if h.server == nil || h.server.TrustedProxiesStrict > 0 {
+	if h.directive.Server == nil || h.directive.Server.TrustedProxiesStrict > 0 {
 		return false
 	}
-	for _, name := range h.server.ClientIPHeaders {
+	for _, name := range h.directive.Server.ClientIPHeaders {
 		if name = http.CanonicalHeaderKey(name); len(r.Header[name]) > 0 {
 			return name == forwardedFor
 		}

@@ -51,7 +51,7 @@ func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *enforce.Dec
 
 // pass lets a request go on, unless it is for a robots.txt that the handler makes.
 func (h *Handler) pass(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if !h.site.Serves() || !robots.IsRobotsTxt(originalTarget(r)) || r.Method != http.MethodGet && r.Method != http.MethodHead {
+	if !h.directive.Site.Serves() || !robots.IsRobotsTxt(originalTarget(r)) || r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return next.ServeHTTP(w, r)
 	}
 	rules := h.rulesToServe(r)
@@ -71,18 +71,18 @@ func (h *Handler) passWatched(w http.ResponseWriter, r *http.Request, d *enforce
 	response := caddyhttp.NewResponseRecorder(w, nil, nil)
 	err := next.ServeHTTP(response, r)
 	if status := cmp.Or(response.Status(), http.StatusOK); err == nil && status/100 == 2 {
-		h.policy.Served(d, originalTarget(r), w.Header().Get("Content-Type"), time.Now())
+		h.directive.Policy.Served(d, originalTarget(r), w.Header().Get("Content-Type"), time.Now())
 	}
 	return err
 }
 
 // rulesToServe returns the snapshot that is enforced, or nil if the site must answer.
 func (h *Handler) rulesToServe(r *http.Request) *snapshot.Rules {
-	if h.site.IsOwn() && r.Header[routes.LoopHeader] != nil {
+	if h.directive.Site.IsOwn() && r.Header[routes.LoopHeader] != nil {
 		return nil
 	}
 	host := enforce.Site(r.Host)
-	rules := h.site.Find(site.Query{Host: host, HTTP: r, Client: clientAddr(r), Now: time.Now(), Patience: site.Long, Serving: true})
+	rules := h.directive.Site.Find(site.Query{Host: host, HTTP: r, Client: routes.ClientAddr(r), Now: time.Now(), Patience: site.Long, Serving: true})
 	if rules.Provisional {
 		return nil
 	}
@@ -163,7 +163,7 @@ func (h *Handler) publish(r *http.Request, d *enforce.Decision) {
 		return
 	}
 	repl.Map((*published)(d).placeholder)
-	if h.server != nil && h.server.Logs == nil {
+	if h.directive.Server != nil && h.directive.Server.Logs == nil {
 		return
 	}
 	if fields, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {

@@ -29,7 +29,7 @@ func (f *facts) isGuarded(target robots.Target) bool {
 // isPageRequest reports whether a person's request could show the button. A person
 // who is asked for a click in an image or a script's fetch is simply refused.
 func (f *facts) isPageRequest(target robots.Target) bool {
-	if f.Challenge == nil || f.HTTP == nil || !f.reads() || !f.Client.Browser && !challenge.AsksForHTML(f.HTTP.Header) {
+	if f.Challenge == nil || !f.reads() || !f.Client.Browser && !challenge.AsksForHTML(f.HTTP.Header) {
 		return false
 	}
 	switch challenge.Classify(f.HTTP.Header, f.Secure) {
@@ -67,7 +67,7 @@ func (f *facts) asPerson(target robots.Target) ruling {
 
 func (f *facts) visit(r *ruling) challenge.Visit {
 	return challenge.Visit{
-		Host: f.Site, Pattern: r.cause.Value, Line: r.cause.Line, Target: f.Target,
+		Host: f.Site, Site: f.Rules.Label(f.Site), Pattern: r.cause.Value, Line: r.cause.Line, Target: f.Target,
 		Pass: f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), Clicked: f.Clicked,
 	}
 }

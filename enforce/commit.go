@@ -35,7 +35,7 @@ func (f *facts) commit(r *ruling) {
 func (f *facts) kind(r *ruling) stats.Kind {
 	d := f.decision(r)
 	kind := stats.Kind{
-		Site: f.Rules.Past().Key().Label(f.Site), Bot: stats.Other, Category: string(d.Category), Identity: string(d.Identity),
+		Site: f.Rules.Label(f.Site), Bot: stats.Other, Category: string(d.Category), Identity: string(d.Identity),
 		Verdict: string(d.Verdict), Reason: string(d.Reason), Enforced: d.Enforced,
 	}
 	if d.Listed {

@@ -18,7 +18,7 @@ import (
 // isProgram reports whether the client is a tool, a previewer or an unknown client
 // that the challenge may hold to the wildcard group.
 func (f *facts) isProgram(target robots.Target) bool {
-	if f.Challenge == nil || f.HTTP == nil || !f.reads() || f.crawler || f.isPerson() && f.Client.Browser || f.HTTP.Header["Authorization"] != nil {
+	if f.Challenge == nil || !f.reads() || f.crawler || f.isPerson() && f.Client.Browser || f.HTTP.Header["Authorization"] != nil {
 		return false
 	}
 	if f.isPerson() {

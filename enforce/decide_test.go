@@ -3,7 +3,6 @@ package enforce
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"testing"
@@ -33,20 +32,31 @@ const (
 // A fixture is a policy on a clock that the test moves.
 type fixture struct {
 	*Policy
-	past *site.Past
-	now  time.Time
+	tables *site.Tables
+	set    *site.Set
+	traps  []string
+	now    time.Time
 }
 
 func newFixture(tb testing.TB, text string, traps ...string) *fixture {
-	past := site.NewHistory().For(":80")
-	rules, err := site.NewText(text, &compose.Additions{Traps: traps}, past)
-	require.NoError(tb, err)
-	s := &fixture{NewPolicy(rules, ratelimit.NewMemory()), past, time.Now()}
+	s := &fixture{Policy: NewPolicy(nil, ratelimit.NewMemory()), tables: site.NewTables(tb.Context()), traps: traps, now: time.Now()}
 	if len(traps) > 0 {
 		s.Traps = NewTraps(traps, bans.New(), time.Hour, func(bans.Ban) {})
-		s.Traps.Lay(nil, s.now)
 	}
+	s.edit(text)
 	return s
+}
+
+// edit replaces the rules, as a reload does.
+func (s *fixture) edit(text string) {
+	if s.set != nil {
+		s.set.Remember(s.now)
+	}
+	rules, _ := site.FromText(text, &compose.Additions{Traps: s.traps}) // no test's text is too large
+	s.Rules = site.New(rules, site.Place{Names: []string{"a.test"}})
+	s.set = s.tables.NewSet([]*site.Site{s.Rules}, s.now)
+	s.set.Start(s.now)
+	s.Rules.Find(site.Query{Now: s.now})
 }
 
 func (s *fixture) verifying(tb testing.TB) *fixture {
@@ -57,23 +67,13 @@ func (s *fixture) verifying(tb testing.TB) *fixture {
 	return s
 }
 
-// edit replaces the rules, as a reload does.
-func (s *fixture) edit(text string) {
-	old := s.Rules
-	old.Poll(zap.NewNop(), s.now, true)
-	old.Remember(s.now)
-	s.Rules, _ = site.NewText(text, old.Additions(), s.past) // no test's text is too large
-}
-
 func request(userAgent, address, target string) *Request {
 	method, path, ok := strings.Cut(target, " ")
 	if !ok {
 		method, path = http.MethodGet, target
 	}
-	return &Request{
-		Client: bots.Default().Identify(userAgent), Site: "a.test", Method: method, Target: path,
-		Peer: verify.Peer{Addr: netip.MustParseAddr(address)}, HTTP: httptest.NewRequest(method, "/", nil),
-	}
+	r := &http.Request{Method: method, Host: "a.test", RequestURI: path, Header: make(http.Header)}
+	return new(NewRequest(r, bots.Default().Identify(userAgent), verify.Peer{Addr: netip.MustParseAddr(address)}))
 }
 
 func (s *fixture) decide(userAgent, address, target string) Decision {

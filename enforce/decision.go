@@ -10,7 +10,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
-// A Request is what a decision is about.
+// A Request is what a decision is about. [NewRequest] makes one.
 type Request struct {
 	Client bots.Client
 	Site   string // see [Site]
@@ -18,8 +18,7 @@ type Request struct {
 	Target string // as the client sent it, before any rewrite
 	Peer   verify.Peer
 
-	// HTTP is the live request, for exemptions, traps and the site's own file.
-	// It is nil when a log is replayed.
+	// HTTP is the request itself, for its headers, for exemptions and for the site's own file.
 	HTTP *http.Request
 	// Identity is what is already known of Client.Bot, as when a log is replayed. If it
 	// is empty, the claim is checked.
@@ -32,6 +31,12 @@ type Request struct {
 	DryRun bool
 	// Slack is how much later than its stated time the request may have come.
 	Slack time.Duration
+}
+
+// NewRequest returns the request that a client made with r. The server, check and audit all
+// begin here, so that they cannot drift.
+func NewRequest(r *http.Request, client bots.Client, peer verify.Peer) Request {
+	return Request{Client: client, Site: Site(r.Host), Method: r.Method, Target: r.RequestURI, Peer: peer, HTTP: r, Secure: r.TLS != nil}
 }
 
 // noName is the one site of all hosts that cannot be names, so that a client cannot

@@ -51,7 +51,7 @@ func (f *facts) identify(target robots.Target) {
 // bySignature returns who the request's signature says that it is from. The name is empty
 // if that changes nothing.
 func (f *facts) bySignature() verify.Signer {
-	if f.HTTP == nil || f.HTTP.Header["Signature-Agent"] == nil {
+	if f.HTTP.Header["Signature-Agent"] == nil {
 		return verify.Signer{}
 	}
 	return f.Verifier.Signer(f.HTTP, f.Method, f.Target, f.Secure, f.Client, f.Peer, f.now)

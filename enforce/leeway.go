@@ -21,7 +21,7 @@ func (f *facts) inGrace(target robots.Target) bool {
 	if !f.hasLeeway() || f.identity() != verify.Verified {
 		return false
 	}
-	for _, earlier := range f.Rules.Past().Since(f.Site, f.now.Add(-f.Grace)) {
+	for _, earlier := range f.Rules.Earlier(f.Site, f.now.Add(-f.Grace)) {
 		if f.match(f.groupIn(earlier.File), target).Allowed() {
 			return true
 		}
@@ -47,9 +47,6 @@ func (f *facts) cannotReadTheLine(target robots.Target) bool {
 
 // asksForAsset reports whether the request's headers say that it is for part of a page.
 func (f *facts) asksForAsset() bool {
-	if f.HTTP == nil {
-		return false
-	}
 	switch f.HTTP.Header.Get("Sec-Fetch-Dest") {
 	case "style", "script", "font", "image":
 		return true

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
@@ -16,9 +15,7 @@ import (
 
 // Traps are paths that only a client which ignores robots.txt requests.
 type Traps struct {
-	paths  []string
 	group  *robots.Group // disallows the paths
-	laid   atomic.Pointer[map[string]time.Time]
 	bans   *bans.Bans
 	banFor time.Duration
 	onBan  func(bans.Ban)
@@ -28,7 +25,7 @@ type Traps struct {
 // Each path must pass [CheckTrap].
 func NewTraps(paths []string, bans *bans.Bans, banFor time.Duration, onBan func(bans.Ban)) *Traps {
 	group := robots.Parse(robots.Parse("").DisallowEverywhere(paths)).Wildcard()
-	return &Traps{paths: paths, group: group, bans: bans, banFor: banFor, onBan: onBan}
+	return &Traps{group: group, bans: bans, banFor: banFor, onBan: onBan}
 }
 
 // CheckTrap reports why path would be no safe trap.
@@ -43,25 +40,6 @@ func CheckTrap(path string) error {
 		return fmt.Errorf("trap %q covers paths that everyone may request; choose one that the site does not use", path)
 	}
 	return nil
-}
-
-// Lay notes when each trap arrived: as in earlier, or else now.
-func (t *Traps) Lay(earlier map[string]time.Time, now time.Time) {
-	laid := make(map[string]time.Time)
-	for _, path := range t.paths {
-		if laid[path] = now; !earlier[path].IsZero() {
-			laid[path] = earlier[path]
-		}
-	}
-	t.laid.Store(&laid)
-}
-
-// Laid returns when each trap arrived. The caller must not change the map.
-func (t *Traps) Laid() map[string]time.Time {
-	if t == nil || t.laid.Load() == nil {
-		return nil
-	}
-	return *t.laid.Load()
 }
 
 // At returns the trap that covers target, or "".
@@ -97,7 +75,7 @@ func (f *facts) mayBeTrapped() bool {
 // asksForFeed reports whether a browser's request is a feed reader's, which could not show
 // the ban page.
 func (f *facts) asksForFeed() bool {
-	return f.HTTP != nil && (strings.HasPrefix(f.HTTP.Header.Get("Accept"), "application/rss") || strings.HasPrefix(f.HTTP.Header.Get("Accept"), "application/atom"))
+	return strings.HasPrefix(f.HTTP.Header.Get("Accept"), "application/rss") || strings.HasPrefix(f.HTTP.Header.Get("Accept"), "application/atom")
 }
 
 // banOnAddress returns the ban on the client's address, or nil. A forwarding
@@ -156,9 +134,11 @@ func (f *facts) ownsAddress() bool { return f.Peer.Public() && !f.Peer.Forgeable
 // deservesBan reports whether the request for a trap is surely the doing of
 // whoever has its address.
 func (f *facts) deservesBan(trap string) bool {
+	if !f.ownsAddress() || incidental(f.HTTP, f.Site) {
+		return false
+	}
 	// A named bot may hold a robots.txt from before the trap.
-	laid, ok := f.Traps.Laid()[trap]
-	return f.ownsAddress() && !incidental(f.HTTP, f.Site) && (f.isPerson() || ok && f.now.Sub(laid) >= f.Grace)
+	return f.isPerson() || f.Rules.TrapAge(f.Site, trap, f.now) >= f.Grace
 }
 
 func (f *facts) banAddress(cause Cause) {
@@ -169,8 +149,8 @@ func (f *facts) banAddress(cause Cause) {
 	if f.bot != nil {
 		ban.Bot = f.bot.Name
 	}
-	if changed := f.Traps.bans.Apply(ban, f.now); changed {
-		f.Traps.onBan(ban)
+	if change, isNew := f.Traps.bans.Change(ban, f.now); isNew {
+		f.Traps.onBan(change)
 	}
 }
 
@@ -178,9 +158,6 @@ func (f *facts) banAddress(cause Cause) {
 // choice: for another site, as part of a page, or ahead of a click. Early TLS
 // data counts too, since its address is not proven.
 func incidental(r *http.Request, site string) bool {
-	if r == nil {
-		return false
-	}
 	if r.TLS != nil && !r.TLS.HandshakeComplete {
 		return true
 	}

@@ -69,7 +69,7 @@ func TestNamedBotsHaveGraceForANewTrap(t *testing.T) {
 	s := newFixture(t, "", "/trap/").verifying(t)
 	assert.Equal(t, "403 200", s.statuses("Googlebot", foe, "/trap/", "/"))
 	s.now = s.now.Add(24 * time.Hour)
-	s.Traps.Lay(s.Traps.Laid(), s.now) // a reload
+	s.edit("") // a reload
 	assert.Equal(t, "403 403", s.statuses("Googlebot", foe, "/trap/", "/"), "an impostor")
 
 	s.decide(browser, genuine, "/trap/")

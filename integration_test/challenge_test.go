@@ -76,7 +76,7 @@ func TestChallengeOfACrawledLine(t *testing.T) {
 	assert.Equal(t, 29, s.flood("/private/", 200), "the cart was the first of thirty")
 	assert.Equal(t, "403 200 200 200", s.statuses(chrome, "/private/cart,/login,/open,/", wantsPage))
 
-	shown := s.get(chrome, "/private/a", wantsPage, "Accept-Language: xx, de-AT;q=0.8, en;q=0.5")
+	shown := s.get(chrome, "/private/a", wantsPage, "Accept-Language: tlh, de-AT;q=0.8, en;q=0.5")
 	assert.Equal(t, "no-store noindex", shown.header.Get("Cache-Control")+" "+shown.header.Get("X-Robots-Tag"))
 	assert.Contains(t, shown.body, `<html lang="de"`)
 	assert.Contains(t, shown.body, "<code>Disallow: /private/</code> (line 2 of /robots.txt)")

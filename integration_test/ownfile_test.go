@@ -118,7 +118,7 @@ func TestStrangersLeaveARealHostAlone(t *testing.T) {
 	b := startBackend(t, serving(private))
 	site := "respond /robots.txt `" + private + "`\n"
 	s := start(t, unverified, "robots {\nrefresh 1h\n}\n"+site)
-	s.get(gptbot, "/")
+	s.statuses(gptbot, "/,/")
 	for i := range 10_500 {
 		s.get(gptbot, "/", fmt.Sprintf("Host: %d.junk.test", i))
 	}

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"time"
 	"unsafe"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxSize is the size of the largest robots.txt that callers should accept.
@@ -99,7 +102,8 @@ func Parse(data string) *File { return ParseKnowing(data, nil) }
 // whose words are all tokens is then read as a list of them.
 func ParseKnowing(data string, isToken func(name string) bool) *File {
 	f := new(File)
-	f.text, f.wasUTF16 = decode(data)
+	f.text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
+	f.wasUTF16 = !strings.HasSuffix(data, f.text)
 	var s *section
 	for l := range lines(f.text) {
 		switch {
@@ -197,7 +201,7 @@ func (f *File) ForCrawler(tokens []string) *Group {
 	return f.wildcard
 }
 
-// Text returns the file as it should be served: unchanged, unless it was UTF-16.
+// Text returns the file as it should be served: in UTF-8, without a byte order mark.
 func (f *File) Text() string { return f.text }
 
 // Counts returns the number of groups, as written, and of rules.
@@ -210,7 +214,7 @@ func (f *File) Counts() (groups, rules int) {
 
 // IsPage reports whether the file is a web page that was sent in its place.
 func (f *File) IsPage() bool {
-	return len(f.sections) == 0 && f.tail == nil && strings.HasPrefix(strings.TrimLeft(f.text, "\ufeff \t\r\n"), "<")
+	return len(f.sections) == 0 && f.tail == nil && strings.HasPrefix(strings.TrimLeft(f.text, " \t\r\n"), "<")
 }
 
 // IsBinary reports whether the file is not text, as UTF-16 without a byte order
@@ -222,13 +226,21 @@ func (f *File) IsBinary() bool {
 // SameRules reports whether f and other have the same agents and rules in the
 // same order, whatever their comments and other lines.
 func (f *File) SameRules(other *File) bool {
-	if f != other && (f.tail == nil || other.tail == nil || f.tail.File != other.tail.File) {
-		f, other = f.whole(), other.whole()
+	groups, rules := f.Counts()
+	if otherGroups, otherRules := other.Counts(); groups != otherGroups || rules != otherRules {
+		return false
 	}
-	return f == other || slices.EqualFunc(f.sections, other.sections, func(a, b section) bool {
-		return slices.EqualFunc(a.agents, b.agents, func(a, b agent) bool { return a.name == b.name }) &&
-			slices.EqualFunc(a.rules, b.rules, func(a, b Rule) bool { return a.Allow == b.Allow && a.Value == b.Value })
-	})
+	for i := range groups {
+		a, b := f.section(i), other.section(i)
+		if a == b {
+			continue
+		}
+		sameAgents := slices.EqualFunc(a.agents, b.agents, func(a, b agent) bool { return a.name == b.name })
+		if !sameAgents || !slices.EqualFunc(a.rules, b.rules, func(a, b Rule) bool { return a.Allow == b.Allow && a.Value == b.Value }) {
+			return false
+		}
+	}
+	return true
 }
 
 // Size estimates the bytes of memory that f holds.

@@ -72,3 +72,11 @@ func (f *File) whole() *File {
 	}
 	return Parse(f.text)
 }
+
+// section returns a group as it is written, counting on into the tail.
+func (f *File) section(i int) *section {
+	if i < len(f.sections) {
+		return &f.sections[i]
+	}
+	return &f.tail.sections[i-len(f.sections)]
+}

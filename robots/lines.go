@@ -1,10 +1,8 @@
 package robots
 
 import (
-	"encoding/binary"
 	"iter"
 	"strings"
-	"unicode/utf16"
 )
 
 // A key is what the word before a line's colon stands for.
@@ -70,7 +68,7 @@ type line struct {
 // through it, so they cannot disagree.
 func lines(text string) iter.Seq[line] {
 	return func(yield func(line) bool) {
-		// Like Google, skip what is left of a damaged byte order mark too.
+		// Like Google, skip what is left of a damaged byte order mark.
 		const bom = "\xef\xbb\xbf"
 		at := 0
 		for at < len(bom) && at < len(text) && text[at] == bom[at] {
@@ -137,23 +135,4 @@ func invisible(r rune) bool {
 		return true
 	}
 	return false
-}
-
-// decode returns data as text, and whether it had to be converted from UTF-16.
-func decode(data string) (text string, wasUTF16 bool) {
-	var order binary.ByteOrder
-	switch {
-	case strings.HasPrefix(data, "\xff\xfe"):
-		order = binary.LittleEndian
-	case strings.HasPrefix(data, "\xfe\xff"):
-		order = binary.BigEndian
-	default:
-		return data, false
-	}
-	raw := []byte(data[2:])
-	units := make([]uint16, len(raw)/2)
-	for i := range units {
-		units[i] = order.Uint16(raw[2*i:])
-	}
-	return string(utf16.Decode(units)), true
 }

@@ -148,8 +148,8 @@ type auditor struct {
 func newAuditor(options Options) *auditor {
 	a := &auditor{Options: options, budgets: ratelimit.NewMemory(), report: report.New()}
 	a.report.Replayed = options.Rules != nil || options.Config != nil
-	a.policy = enforce.NewPolicy(site.Alone(options.Rules), nil)
-	a.guard = &challenge.Guard{After: challenge.DefaultAfter, Keys: challenge.FixedKeyring(""), State: challenge.NewState(), Past: site.NewHistory().For("")}
+	a.policy = enforce.NewPolicy(site.Alone(options.Rules, nil), nil)
+	a.guard = &challenge.Guard{After: challenge.DefaultAfter, Keys: challenge.FixedKeyring(""), State: challenge.NewState()}
 	return a
 }
 

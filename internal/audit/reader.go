@@ -64,9 +64,7 @@ func newReader(log Log, format *Format) (*reader, error) {
 		in = bufio.NewReaderSize(unzipped, bufferSize)
 	}
 	// Windows PowerShell redirects output as UTF-16.
-	if magic, _ := in.Peek(2); string(magic) == "\xff\xfe" || string(magic) == "\xfe\xff" {
-		in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), bufferSize)
-	}
+	in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), bufferSize)
 	head, err := in.Peek(bufferSize)
 	var rest io.Reader = in
 	if err != nil && !errors.Is(err, io.EOF) {

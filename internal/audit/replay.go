@@ -29,20 +29,18 @@ func closedBy(p *enforce.Policy, e *entry) *robots.Rule {
 
 // replay decides on a request as the handler would have.
 func (a *auditor) replay(r *request) {
-	policy := a.policy
-	request := enforce.Request{
-		Client: r.client, Site: r.host, Method: r.method, Target: r.target, Peer: verify.Peer{Addr: r.addr()}, Slack: r.slack, Secure: !r.plainHTTP,
-	}
-	// The log may know who it was, from an address that a replay cannot check.
-	if d := r.recorded; d != nil && d.Listed {
-		request.Client, request.Identity = bots.Client{Bot: bots.Default().Lookup(d.Bot)}, d.Identity
-	}
+	policy, sent := a.policy, r.httpRequest(a.Filter.Host)
 	if a.Config != nil {
-		if policy, request.HTTP = a.Config.Route(r.httpRequest(a.Filter.Host)); policy == nil {
+		if policy, sent = a.Config.Route(sent); policy == nil {
 			a.record(r, &passed)
 			return
 		}
-		request.Secure = request.Secure || request.HTTP.Header.Get("X-Forwarded-Proto") == "https"
+	}
+	request := enforce.NewRequest(sent, r.client, verify.Peer{Addr: r.addr()})
+	request.Slack, request.Secure = r.slack, !r.plainHTTP || sent.Header.Get("X-Forwarded-Proto") == "https"
+	// The log may know who it was, from an address that a replay cannot check.
+	if d := r.recorded; d != nil && d.Listed {
+		request.Client, request.Identity = bots.Client{Bot: bots.Default().Lookup(d.Bot)}, d.Identity
 	}
 	policy.Budgets = a.budgets
 	d := policy.Decide(&request, r.start)
@@ -67,9 +65,6 @@ func (a *auditor) wouldChallenge(policy enforce.Policy, request enforce.Request,
 		return false
 	}
 	policy.Challenge, policy.Traps = a.guard, nil
-	if request.HTTP == nil {
-		request.HTTP = r.httpRequest("")
-	}
 	return policy.Decide(&request, r.start).Verdict == enforce.Challenge
 }
 
@@ -87,24 +82,24 @@ func (e *entry) guessType() string {
 
 // httpRequest rebuilds a request. If the log lacks its headers, it is taken to be for
 // a page unless it is for an asset.
-func (e *entry) httpRequest(defaultHost string) *http.Request {
-	r := &http.Request{
-		Method: e.method, Host: cmp.Or(e.host, defaultHost), RequestURI: e.target, Header: make(http.Header), Body: http.NoBody,
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, RemoteAddr: netip.AddrPortFrom(cmp.Or(e.addr(), netip.IPv4Unspecified()), 0).String(),
+func (r *request) httpRequest(defaultHost string) *http.Request {
+	sent := &http.Request{
+		Method: r.method, Host: cmp.Or(r.host, defaultHost), RequestURI: r.target, Header: make(http.Header), Body: http.NoBody,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, RemoteAddr: netip.AddrPortFrom(cmp.Or(r.addr(), netip.IPv4Unspecified()), 0).String(),
 	}
 	var err error
-	if r.URL, err = url.ParseRequestURI(e.target); err != nil {
-		r.URL = &url.URL{Path: e.target}
+	if sent.URL, err = url.ParseRequestURI(r.target); err != nil {
+		sent.URL = &url.URL{Path: r.target}
 	}
-	gjson.Parse(e.headers).ForEach(func(name, values gjson.Result) bool {
-		r.Header.Set(name.Str, textOf(values))
+	gjson.Parse(r.headers).ForEach(func(name, values gjson.Result) bool {
+		sent.Header.Set(name.Str, textOf(values))
 		return true
 	})
-	if e.headers == "" {
-		r.Header.Set("User-Agent", e.userAgent)
-		if e.isAsset() || bots.Default().Identify(e.userAgent).Browser {
-			r.Header.Set("Accept", e.guessType())
+	if r.headers == "" {
+		sent.Header.Set("User-Agent", r.userAgent)
+		if r.isAsset() || r.client.Browser {
+			sent.Header.Set("Accept", r.guessType())
 		}
 	}
-	return r
+	return sent
 }

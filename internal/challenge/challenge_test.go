@@ -15,12 +15,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
 func newGuard(after int) *Guard {
-	return &Guard{After: after, PassFor: time.Hour, Keys: FixedKeyring("a"), State: NewState(), Past: site.NewHistory().For("")}
+	return &Guard{After: after, PassFor: time.Hour, Keys: FixedKeyring("a"), State: NewState()}
 }
 
 func TestWindowAgreesWithAFullCount(t *testing.T) {

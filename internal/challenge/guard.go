@@ -12,11 +12,9 @@ package challenge
 import (
 	"hash/maphash"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
-	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -37,15 +35,13 @@ type Guard struct {
 
 	Keys  *Keyring
 	State *State
-	Past  *site.Past // says where the handler stands
 }
 
 // State is what all guards have seen. It outlives a config, and is safe for
 // concurrent use.
 type State struct {
-	seed   maphash.Seed
-	epoch  time.Time
-	crawls atomic.Int32 // the length of crawled
+	seed  maphash.Seed
+	epoch time.Time
 
 	mu       sync.Mutex
 	lines    *cache.Cache[uint64, *line]

@@ -27,6 +27,8 @@ const (
 
 	storageKey    = "robots/v1/keys.json"
 	formatVersion = 1
+	// Some storages keep a lock under the key of the same name.
+	lockName = "robots_keys"
 
 	syncTimeout = 5 * time.Second
 	// The keys are compared with those that other instances share: soon after a
@@ -192,10 +194,10 @@ func (r *Keyring) syncStorage(ctx context.Context, storage Storage, first []byte
 	keys, err := loadKeys(ctx, storage)
 	if err == nil && !suffices(keys) {
 		// Instances that start together must not each store a key of their own.
-		if err := storage.Lock(ctx, storageKey); err != nil {
+		if err := storage.Lock(ctx, lockName); err != nil {
 			return err
 		}
-		defer func() { _ = storage.Unlock(context.WithoutCancel(ctx), storageKey) }() // a lock that stays goes stale
+		defer func() { _ = storage.Unlock(context.WithoutCancel(ctx), lockName) }() // a lock that stays goes stale
 		if keys, err = loadKeys(ctx, storage); err == nil && !suffices(keys) {
 			keys = distinct(append([][]byte{r.all()[0].secret}, keys...), maxKeys)
 			data, _ := json.Marshal(storedKeys{formatVersion, keys}) // it has only bytes and a number

@@ -3,7 +3,6 @@ package challenge
 import (
 	"cmp"
 	"hash/maphash"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +12,8 @@ import (
 
 // A Visit is a page request that a Disallow line covers.
 type Visit struct {
-	Host    string // or the zone that the host is in
+	Host    string
+	Site    string // the host as the config names it
 	Pattern string // of the line
 	Line    int
 	Target  string
@@ -44,7 +44,7 @@ type total struct {
 const passBurst = 120
 
 func (g *Guard) lineKey(v *Visit) uint64 {
-	return maphash.Comparable(g.State.seed, [3]string{g.Past.Key().Server, v.Host, v.Pattern})
+	return maphash.Comparable(g.State.seed, [2]string{v.Host, v.Pattern})
 }
 
 // Asks reports whether a visit without a pass would be asked to click.
@@ -54,12 +54,6 @@ func (g *Guard) Asks(v *Visit, now time.Time) bool {
 	defer s.mu.Unlock()
 	l, _ := s.lines.Peek(g.lineKey(v))
 	return g.After == 0 || l != nil && l.exceeds(g.After, now.Sub(s.epoch))
-}
-
-// WavesThrough reports whether a request has a pass while no line at all is crawled,
-// so that there is nothing to count. It takes no lock.
-func (g *Guard) WavesThrough(header http.Header, site string, now time.Time) bool {
-	return g.After > 0 && g.State.crawls.Load() == 0 && g.Pass(header, site, now) != PassID{}
 }
 
 // Count notes a visit, and reports whether it must be asked to click.
@@ -91,7 +85,7 @@ func (g *Guard) line(key uint64, v *Visit) *line {
 	s := g.State
 	l, ok := s.lines.Get(key)
 	if !ok {
-		l = &line{host: strings.Clone(v.Host), total: s.total(g.Past.Key().Label(v.Host), v.Pattern)}
+		l = &line{host: strings.Clone(v.Host), total: s.total(v.Site, v.Pattern)}
 		s.lines.Set(key, l, len(v.Host)+(g.After+1)*sightingSize)
 	}
 	l.limit, l.total.line = g.After, v.Line
@@ -136,7 +130,6 @@ func (s *State) setCrawled(l *line, crawled bool) {
 		delete(s.crawled, l)
 		l.total.crawled--
 	}
-	s.crawls.Store(int32(len(s.crawled)))
 	s.notify(Notice{kind, l.host, l.total.status()})
 }
 
@@ -204,23 +197,36 @@ func (t *total) status() LineStatus {
 	return s
 }
 
-// Restore adds counts that were kept from an earlier run.
-func (s *State) Restore(lines []LineStatus) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, l := range lines {
-		t := s.total(l.Site, strings.TrimPrefix(l.Rule, robots.Rule{}.String()))
-		t.line, t.shown, t.clicks = l.Line, t.shown+l.Shown, t.clicks+l.Clicks
-		t.warned = t.hitsPeople()
-	}
-}
-
-// Status returns the lines on which pages were shown, the busiest first.
+// Status returns the lines on which this process has shown pages or had clicks.
 func (s *State) Status() []LineStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := []LineStatus{}
 	for _, t := range s.totals {
+		if t.shown+t.clicks > 0 {
+			all = append(all, t.status())
+		}
+	}
+	return all
+}
+
+// SumLines adds the counts of other processes, the latest first, to this one's. It returns the
+// busiest line first. Only this process knows whether a line is being crawled.
+func SumLines(own, others []LineStatus) []LineStatus {
+	sums := make(map[totalKey]*total)
+	for i, l := range slices.Concat(own, others) {
+		key := totalKey{l.Site, strings.TrimPrefix(l.Rule, robots.Rule{}.String())}
+		if sums[key] == nil {
+			sums[key] = &total{totalKey: key, line: l.Line}
+		}
+		t := sums[key]
+		t.shown, t.clicks = t.shown+l.Shown, t.clicks+l.Clicks
+		if l.Crawled && i < len(own) {
+			t.crawled++
+		}
+	}
+	all := []LineStatus{}
+	for _, t := range sums {
 		if t.shown > 0 {
 			all = append(all, t.status())
 		}

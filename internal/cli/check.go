@@ -17,6 +17,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
 type checker struct {
@@ -89,12 +90,14 @@ func (c *checker) decider(ctx context.Context) (func(api.Check) (api.Result, err
 		}, nil
 	}
 	rules, err := readRules(ctx, c.robots)
-	policy := enforce.NewPolicy(site.Alone(rules), nil)
+	policy := enforce.NewPolicy(site.Alone(rules, nil), nil)
 	return func(check api.Check) (api.Result, error) {
 		if !strings.HasPrefix(check.URL, "/") && !source.IsURL(check.URL) {
 			return api.Result{}, fmt.Errorf("%q is neither a path that starts with / nor a URL", check.URL)
 		}
-		request := enforce.Request{Client: check.Client(bots.Default()), Method: check.Method, Target: check.URL, DryRun: true}
+		r := &http.Request{Method: check.Method, RequestURI: check.URL, Header: make(http.Header)}
+		request := enforce.NewRequest(r, check.Client(bots.Default()), verify.Peer{})
+		request.DryRun = true
 		return api.NewResult(check.URL, policy.Decide(&request, time.Now())), nil
 	}, err
 }

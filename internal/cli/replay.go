@@ -55,7 +55,7 @@ func loadForReplay(data []byte, ownFile *snapshot.Rules) (audit.Config, error) {
 	}
 	c := &replayConfig{routes: app.Routes(), ownFile: ownFile, policies: cache.New[replayKey, *enforce.Policy](10_000, 0)}
 	for _, d := range c.routes.Directives() {
-		for _, list := range d.Site.Additions().Load(source.Env{}) {
+		for _, list := range d.Site.Additions.Load(source.Env{}) {
 			c.warn("The list %s could not be fetched, so the replay lacks it: %s.", list.Source, list.Problem)
 		}
 	}
@@ -103,14 +103,14 @@ func (c *replayConfig) Warnings() []string { return c.warnings }
 func (c *replayConfig) Route(r *http.Request) (*enforce.Policy, *http.Request) {
 	all := c.routes.Directives()
 	if r.Host == "" && len(all) == 1 {
-		r.Host = strings.ReplaceAll(all[0].Site.Past().Key().Hosts[0], "*", "any")
+		r.Host = strings.ReplaceAll(all[0].Site.Names[0], "*", "any")
 	}
 	if d, sent := c.routes.Replay(r); d != nil {
 		return c.policy(d, sent), sent
 	}
 	if r.Host == "" {
 		c.warn("Some lines name no host, so no site of the config could judge them. Name one with --host.")
-	} else if !slices.ContainsFunc(all, func(d *routes.Directive) bool { return d.Site.Past().Key().Covers(r.Host) }) {
+	} else if !slices.ContainsFunc(all, func(d *routes.Directive) bool { return d.Site.Covers(r.Host) }) {
 		c.warn("No robots directive handles %s, so its requests all pass.", r.Host)
 	}
 	return nil, nil
@@ -124,18 +124,15 @@ func (c *replayConfig) policy(d *routes.Directive, r *http.Request) *enforce.Pol
 	}
 	rules := d.Policy.Rules
 	if rules.IsOwn() && c.ownFile != nil {
-		rules, _ = site.NewText(c.ownFile.Text(), rules.Additions(), rules.Past()) // it was no larger when it was read
+		rules = site.Alone(c.ownFile, rules.Additions)
 	}
 	found := rules.Find(site.Query{Host: r.Host, HTTP: r, Now: time.Now(), Patience: site.Long, DryRun: true})
 	if found.Rules == nil || found.Provisional {
 		c.warn("The robots.txt of %s could not be had through this config, so only added lines were replayed. Give the file with --robots.", r.Host)
 	}
 	p := *d.Policy
-	p.Rules = site.Alone(cmp.Or(found.Rules, snapshot.Compile("")))
+	p.Rules = site.Alone(cmp.Or(found.Rules, snapshot.Empty), nil)
 	p.Verifier, p.Unmasker, p.Advisor, p.Ledger, p.Grace = nil, nil, nil, nil, 0
-	if p.Traps != nil {
-		p.Traps.Lay(nil, time.Unix(0, 0))
-	}
 	c.policies.Set(key, &p, 0)
 	return &p
 }

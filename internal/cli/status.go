@@ -20,7 +20,7 @@ func statusCommand() *cobra.Command {
 	var s server
 	var page, host, period string
 	cmd := newCommand("status", "Shows who has obeyed the running server, and its health",
-		"The counts are this instance's, since it first started.", func(_ context.Context, out *output, args []string) error {
+		"The counts are of the last seven days, from all instances that share its storage.", func(_ context.Context, out *output, args []string) error {
 			if len(args) > 0 {
 				return errors.New("status takes no argument")
 			}

@@ -65,7 +65,7 @@ func (a *Additions) Include(location string, lists *Lists) error {
 // parseList refuses an error page, even one that quotes a robots.txt.
 func parseList(text string) (*snapshot.Rules, error) {
 	list := snapshot.Compile(text)
-	if groups, _ := list.Counts(); groups == 0 || strings.HasPrefix(strings.TrimLeft(list.Text(), "\ufeff \t\r\n"), "<") {
+	if groups, _ := list.Counts(); groups == 0 || strings.HasPrefix(strings.TrimLeft(list.Text(), " \t\r\n"), "<") {
 		return nil, errors.New("not a list in robots.txt form: it is a web page, or has no User-agent line")
 	}
 	return list, nil

@@ -1,8 +1,6 @@
-// Package ownfile reads what a site itself answers at /robots.txt.
 package ownfile
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,10 +9,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
-
-// A Fetch asks a site for its /robots.txt. It follows the redirects that stay on
-// the site, and returns the status of any other.
-type Fetch func(ctx context.Context) (status int, body string, err error)
 
 // A Kind says what an answer means. No kind means "disallow all": that would turn
 // an outage into 403s for search engines.
@@ -33,19 +27,17 @@ const (
 // An Answer is the outcome of one fetch.
 type Answer struct {
 	Kind    Kind
-	Owner   *snapshot.Rules // the rules that it stands for; nil if it says nothing of them
+	Rules   *snapshot.Rules // the rules that it stands for; nil if it says nothing of them
 	Problem error           // why it has no rules
 }
 
-// Ask makes a fetch, and says what its answer means.
-func Ask(ctx context.Context, fetch Fetch) Answer {
-	status, body, err := fetch(ctx)
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
-	if err != nil {
-		return Answer{Kind: Failed, Problem: err}
-	}
+func (a Answer) withoutRules() Answer { return Answer{Kind: a.Kind, Problem: a.Problem} }
+
+// IsClear reports whether the answer says what the site's file is, or that there is none.
+func (a Answer) IsClear() bool { return a.Kind == Found || a.Kind == Absent }
+
+// read says what a response means.
+func read(status int, body string) Answer {
 	if status < http.StatusMultipleChoices {
 		return ReadBody(body)
 	}
@@ -54,7 +46,7 @@ func Ask(ctx context.Context, fetch Fetch) Answer {
 	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
 		a.Kind = Failed
 	case status == http.StatusNotFound || status == http.StatusGone:
-		a.Kind, a.Owner = Absent, snapshot.Empty
+		a.Kind, a.Rules = Absent, snapshot.Empty
 	case status < http.StatusBadRequest:
 		a.Kind, a.Problem = Moved, fmt.Errorf("the site answered %d, a redirect to another host", status)
 	default:
@@ -76,16 +68,16 @@ func ReadBody(body string) Answer {
 	case groups == 0:
 		return Answer{Absent, file, errors.New("the site's robots.txt has no User-agent line")}
 	}
-	return Answer{Kind: Found, Owner: file}
+	return Answer{Kind: Found, Rules: file}
 }
 
-// Agrees reports whether two answers would have the same effect on every bot.
-func (a Answer) Agrees(b Answer) bool {
-	if a.Kind != Found || b.Kind != Found || a.Owner == b.Owner {
+// agrees reports whether two answers would have the same effect on every bot.
+func (a Answer) agrees(b Answer) bool {
+	if a.Kind != Found || b.Kind != Found || a.Rules == b.Rules {
 		return a.Kind == b.Kind
 	}
-	return a.Owner.SameRules(b.Owner.File) &&
-		slices.EqualFunc(a.Owner.Blocks(), b.Owner.Blocks(), func(a, b robots.Block) bool {
+	return a.Rules.SameRules(b.Rules.File) &&
+		slices.EqualFunc(a.Rules.Blocks(), b.Rules.Blocks(), func(a, b robots.Block) bool {
 			return a.Delay.Duration == b.Delay.Duration && slices.EqualFunc(a.Signals, b.Signals, func(a, b robots.Signal) bool { return a.Value == b.Value })
 		})
 }

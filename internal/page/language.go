@@ -3,7 +3,6 @@ package page
 import (
 	_ "embed"
 	"encoding/json"
-	"strings"
 	"sync"
 
 	"golang.org/x/text/language"
@@ -35,20 +34,6 @@ var languages = sync.OnceValues(func() ([]words, language.Matcher) {
 // wordsFor returns the words in the language that suits an Accept-Language best.
 func wordsFor(acceptLanguage string) words {
 	all, matcher := languages()
-	wanted, _, err := language.ParseAcceptLanguage(acceptLanguage)
-	if err != nil { // one unknown tag spoils them all
-		for entry := range strings.SplitSeq(acceptLanguage, ",") {
-			tags, _, _ := language.ParseAcceptLanguage(entry)
-			wanted = append(wanted, tags...)
-		}
-	}
-	// A lesser match is a guess, such as Russian for someone who asked for Ukrainian.
-	for _, tag := range wanted {
-		_, i, _ := matcher.Match(tag)
-		base, _ := tag.Base()
-		if ours, _ := language.MustParse(all[i].Lang).Base(); ours == base {
-			return all[i]
-		}
-	}
-	return all[0]
+	_, i := language.MatchStrings(matcher, acceptLanguage)
+	return all[i]
 }

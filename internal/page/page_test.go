@@ -31,7 +31,7 @@ func TestEveryLanguageIsWholeAndSmall(t *testing.T) {
 func TestChoiceOfLanguage(t *testing.T) {
 	for header, want := range map[string]string{
 		"": "en", "*": "en", "\x00;;q=": "en", "uk": "en", "uk, fr;q=0.1": "fr", "en;q=0.5, pt-BR": "pt", "FA-ir": "fa",
-		"zh-CN,zh;q=0.9": "zh-Hans", "zh-TW": "zh-Hant", "zh": "zh-Hans", "es;q=0, bn": "bn", "xx, id": "id", strings.Repeat("ar,", 9999): "ar",
+		"zh-CN,zh;q=0.9": "zh-Hans", "zh-TW": "zh-Hant", "zh": "zh-Hans", "es;q=0, bn": "bn", "tlh, id": "id", strings.Repeat("ar,", 9999): "ar",
 	} {
 		assert.Contains(t, show(Content{Language: header}), `<html lang="`+want+`"`, "%.40s", header)
 	}

@@ -1,140 +1,273 @@
-// Package record keeps what a process has learnt in Caddy's storage, for the next one.
+// Package record keeps what processes have learnt in Caddy's storage, for each other.
 //
-// Instances may share a storage, and may come and go. So each process writes a record of its
-// own, under a random name. At its start it reads the others. It adopts those of processes
-// that have ended: their content becomes its own, and they are deleted.
+// Processes may share a storage, and may come and go. None knows whether another still runs,
+// and none needs to. Each writes records of its own, and merges those of all the others.
+//
+// A record is never changed. To save again, a process writes under a new key and then deletes
+// the old one. So a listing shows what is new, and it is always safe to delete a record whose
+// content one has merged and saved: whatever its writer learns later goes to another key.
 package record
 
 import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
+	"maps"
 	"path"
-	"runtime"
-	"syscall"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/internal/source"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
-	directory     = "robots/v1/state"
-	formatVersion = 1
+	formatVersion = 2
+	directory     = "robots/v2/state"
+	// Version 1 had one record for each process, which was written over.
+	directoryV1 = "robots/v1/state"
 
-	// SaveEvery is how often a process must save. One that has not for a while has ended.
-	SaveEvery   = 30 * time.Second
-	endedAfter  = 10 * SaveEvery
-	deleteAfter = 8 * 24 * time.Hour
+	// SpentAfter is the age at which others may delete a record. A process that runs writes
+	// more often than that.
+	SpentAfter = 10 * time.Minute
+	// A process that starts leaves only this many records of others, so that a crash loop
+	// cannot fill the storage within SpentAfter.
+	keptAtStart = 8
 
 	maxSize = 256 << 20 // unpacked
 )
 
-// Storage is the part of Caddy's storage that records need.
-type Storage interface {
-	source.Storage
-	List(ctx context.Context, prefix string, recursive bool) ([]string, error)
-	Delete(ctx context.Context, key string) error
-	Lock(ctx context.Context, name string) error
-	Unlock(ctx context.Context, name string) error
-}
+var (
+	// A record's name is its time in milliseconds, its process and its kind.
+	recordName = regexp.MustCompile(`^(\d{1,18})-\w+-\w+\.json\.gz$`)
+	// Caddy's own storage writes to such a file first, and leaves it there if it is killed.
+	temporaryName = regexp.MustCompile(`^\d+$`)
+)
 
 // A record is the stored format, as gzipped JSON.
 type record[T any] struct {
 	Version int       `json:"version"`
-	Machine string    `json:"machine"` // its host name
-	Process int       `json:"process"`
 	Saved   time.Time `json:"saved"`
-	Closed  bool      `json:"closed"` // at a shutdown
 	State   *T        `json:"state"`
 }
 
-// hasEnded reports whether the process that wrote the record is gone.
-func (r *record[T]) hasEnded(now time.Time) bool {
-	if machine, _ := os.Hostname(); r.Closed || r.Machine != machine {
-		return r.Closed || now.Sub(r.Saved) > endedAfter
-	}
-	// In a container, each start has the same process id.
-	return r.Process == os.Getpid() || !isRunning(r.Process) || now.Sub(r.Saved) > endedAfter
+// A Keeper reads and writes one process's records, whose content is of type T. In version 1 it
+// was of type V1. One goroutine may write while another reads.
+type Keeper[T, V1 any] struct {
+	// Process names the process. Merge and MergeV1 take in the content of another's record, and
+	// must be safe for concurrent use. Skipped is told once of a record that cannot be read.
+	Process string
+	Merge   func(state *T)
+	MergeV1 func(key string, state *V1, saved time.Time)
+	Skipped func(error)
+
+	// Only Write uses these.
+	written  int64             // the time in the latest name
+	replaced map[string]string // by kind, a key that is no longer needed
+
+	mu    sync.Mutex
+	own   map[string]string // by kind, the latest key
+	known map[string]known  // by key, those of others
 }
 
-func isRunning(pid int) bool {
-	p, err := os.FindProcess(pid)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = p.Release() }() // it only frees a handle
-	return runtime.GOOS == "windows" || !errors.Is(p.Signal(syscall.Signal(0)), os.ErrProcessDone)
+// known is what has been found out of another process's record.
+type known struct {
+	written time.Time
+	sum     [sha256.Size]byte
+	foreign bool // it is of a later format, and is left to the release that wrote it
 }
 
-// A Keeper writes one process's record of a state of type T.
-type Keeper[T any] struct {
-	key     string
-	adopted []string // the keys to delete, once their content is in this record
+// Write saves a record in place of this process's last one of that kind.
+func (k *Keeper[T, V1]) Write(ctx context.Context, storage Storage, kind string, state *T) error {
+	now := time.Now()
+	var data bytes.Buffer
+	packer, _ := gzip.NewWriterLevel(&data, gzip.BestSpeed) // the level is valid
+	if err := errors.Join(json.NewEncoder(packer).Encode(record[T]{formatVersion, now, state}), packer.Close()); err != nil {
+		return err
+	}
+	// A storage that deletes nothing must not fill up.
+	if err := k.deleteReplaced(ctx, storage, kind); err != nil {
+		return err
+	}
+	k.written = max(k.written+1, now.UnixMilli())
+	key := fmt.Sprintf("%s/%d-%s-%s.json.gz", directory, k.written, k.Process, kind)
+	if err := storage.Store(ctx, key, data.Bytes()); err != nil {
+		return err
+	}
+	k.mu.Lock()
+	if k.own == nil {
+		k.own, k.replaced = make(map[string]string), make(map[string]string)
+	}
+	k.own[kind], k.replaced[kind] = key, k.own[kind]
+	k.mu.Unlock()
+	_ = k.deleteReplaced(ctx, storage, kind) // the next write tries again
+	return nil
 }
 
-// NewKeeper returns a keeper with a name of its own. Only one goroutine may use it at a time.
-func NewKeeper[T any]() *Keeper[T] {
-	return &Keeper[T]{key: path.Join(directory, rand.Text()+".json.gz")}
+func (k *Keeper[T, V1]) deleteReplaced(ctx context.Context, storage Storage, kind string) error {
+	if k.replaced[kind] == "" {
+		return nil
+	}
+	err := Delete(ctx, storage, k.replaced[kind])
+	if err == nil {
+		delete(k.replaced, kind)
+	}
+	return err
 }
 
-// Adopt calls restore for each other record, and says whether its process has ended. It then
-// saves the current state, and deletes the records of those that have. The error is about
-// records that were skipped.
-func (k *Keeper[T]) Adopt(ctx context.Context, storage Storage, restore func(state *T, ended bool), current func() *T) error {
-	keys, err := storage.List(ctx, directory, false)
-	if len(keys) == 0 {
-		return withoutNotExist(err)
-	}
-	// Instances that start together must not both adopt a record. A lock that a killed
-	// process has left is not worth more than a short wait.
-	lockCtx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	if err := storage.Lock(lockCtx, directory); err == nil {
-		defer func() { _ = storage.Unlock(context.WithoutCancel(ctx), directory) }() // a lock that stays goes stale
-	}
-	var problems []error
+// Delete deletes records, which others may have done already.
+func Delete(ctx context.Context, storage Storage, keys ...string) error {
 	for _, key := range keys {
-		r, err := k.load(ctx, storage, key)
-		if r != nil {
-			ended := r.hasEnded(time.Now())
-			restore(r.State, ended)
-			if ended {
-				k.adopted = append(k.adopted, key)
-			}
+		if err := storage.Delete(ctx, key); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
-		problems = append(problems, err)
 	}
-	if len(k.adopted) > 0 {
-		problems = append(problems, k.Save(ctx, storage, current(), false))
-	}
-	return errors.Join(problems...)
+	return nil
 }
 
-// Sweep deletes the records that have expired with nobody to adopt them.
-func (k *Keeper[T]) Sweep(ctx context.Context, storage Storage) {
-	keys, _ := storage.List(ctx, directory, false) // Save reports a storage that fails
-	for _, key := range keys {
-		_, _ = k.load(ctx, storage, key) // Adopt has reported what it skips
+// Read merges the records that are new. It returns the keys of those that may be deleted once
+// this process has saved what it now knows. atStart says that the process has just begun.
+func (k *Keeper[T, V1]) Read(ctx context.Context, storage Storage, atStart bool) (spent []string, err error) {
+	// A record may be replaced between the listing and its reading.
+	const tries = 3
+	for range tries {
+		var vanished bool
+		if vanished, err = k.readOnce(ctx, storage); !vanished {
+			break
+		}
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	left := 0
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(k.known))) {
+		// Version 1 writes over its record, so deleting one in use could lose its last save.
+		isFinal := recordName.MatchString(path.Base(key))
+		switch r := k.known[key]; {
+		case r.foreign || slices.Contains(slices.Collect(maps.Values(k.own)), key):
+		case time.Since(r.written) >= SpentAfter, atStart && isFinal && left == keptAtStart:
+			spent = append(spent, key)
+		case isFinal:
+			left++
+		}
+	}
+	return spent, err
 }
 
-// load returns another process's record, or nil. It deletes one that has expired or is damaged.
-// One of a later format is left to the release that wrote it.
-func (k *Keeper[T]) load(ctx context.Context, storage Storage, key string) (*record[T], error) {
-	if key == k.key || path.Ext(key) != ".gz" { // a storage may list a file that is being written
-		return nil, nil
+func (k *Keeper[T, V1]) readOnce(ctx context.Context, storage Storage) (vanished bool, _ error) {
+	// The two are apart, so that one which hangs does not keep the other from being merged.
+	var vanishedV1 bool
+	var errV1 error
+	var wg sync.WaitGroup
+	wg.Go(func() { vanishedV1, errV1 = k.readDirectory(ctx, storage, directoryV1) })
+	vanished, err := k.readDirectory(ctx, storage, directory)
+	wg.Wait()
+	return vanished || vanishedV1, errors.Join(err, errV1)
+}
+
+func (k *Keeper[T, V1]) readDirectory(ctx context.Context, storage Storage, dir string) (_ bool, listErr error) {
+	// Some plugins list nothing unless asked to recurse, and some put a prefix before each key.
+	listed, listErr := storage.List(ctx, dir, true)
+	var vanished atomic.Bool
+	if errors.Is(listErr, fs.ErrNotExist) {
+		// Caddy's own storage gives up on a listing if a file goes meanwhile.
+		vanished.Store(dir == directory || len(listed) > 0)
+		listErr = nil
+	}
+	keys := make([]string, len(listed))
+	for i, key := range listed {
+		keys[i] = path.Join(dir, path.Base(key))
+	}
+	slices.Sort(keys)
+	k.mu.Lock()
+	maps.DeleteFunc(k.known, func(key string, _ known) bool { return path.Dir(key) == dir && !slices.Contains(keys, key) })
+	k.mu.Unlock()
+
+	var loads errgroup.Group
+	loads.SetLimit(4) // one that hangs must not hold up the rest
+	for _, key := range slices.Backward(keys) {
+		loads.Go(func() error {
+			err := k.read(ctx, storage, key)
+			if errors.Is(err, fs.ErrNotExist) {
+				vanished.Store(true)
+				return nil
+			}
+			return err
+		})
+	}
+	err := errors.Join(listErr, loads.Wait())
+	return vanished.Load(), err
+}
+
+// read merges one record, unless that has been done.
+func (k *Keeper[T, V1]) read(ctx context.Context, storage Storage, key string) error {
+	name, isV1 := path.Base(key), path.Dir(key) == directoryV1
+	k.mu.Lock()
+	before, isKnown := k.known[key]
+	isOwn := slices.Contains(slices.Collect(maps.Values(k.own)), key)
+	k.mu.Unlock()
+	switch {
+	case isOwn, isKnown && (!isV1 || temporaryName.MatchString(name)):
+		return nil
+	case temporaryName.MatchString(name):
+		k.note(key, known{written: time.Now()})
+		return nil
+	case !strings.HasSuffix(name, ".json.gz"):
+		return nil
 	}
 	data, err := storage.Load(ctx, key)
 	if err != nil {
-		return nil, withoutNotExist(err)
+		k.forget(key)
+		return fmt.Errorf("%s: %w", key, err)
 	}
+	found := known{sum: sha256.Sum256(data)}
+	if found.sum == before.sum {
+		return nil
+	}
+	var saved time.Time
+	if isV1 {
+		saved, err = decode(data, 1, func(r *record[V1]) { k.MergeV1(key, r.State, r.Saved) })
+	} else {
+		saved, err = decode(data, formatVersion, func(r *record[T]) { k.Merge(r.State) })
+	}
+	if err != nil {
+		k.Skipped(fmt.Errorf("%s: %w", key, err))
+	}
+	// A clock that is ahead must not keep its records for ever.
+	found.written, found.foreign = slices.MinFunc([]time.Time{saved, time.Now()}, time.Time.Compare), errors.Is(err, errForeign)
+	k.note(key, found)
+	return nil
+}
+
+func (k *Keeper[T, V1]) note(key string, r known) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.known == nil {
+		k.known = make(map[string]known)
+	}
+	k.known[key] = r
+}
+
+// forget keeps a record from being deleted while what it now holds is not known.
+func (k *Keeper[T, V1]) forget(key string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	delete(k.known, key)
+}
+
+var errForeign = errors.New("it is left alone")
+
+// decode unpacks a record of a version, passes it to merge, and returns when it was saved. For
+// one that is damaged that is the zero time, so that it is spent at once.
+func decode[T any](data []byte, version int, merge func(*record[T])) (saved time.Time, _ error) {
 	var r record[T]
 	unpacked, err := gzip.NewReader(bytes.NewReader(data))
 	if err == nil {
@@ -143,37 +276,12 @@ func (k *Keeper[T]) load(ctx context.Context, storage Storage, key string) (*rec
 	if err == nil {
 		err = json.Unmarshal(data, &r)
 	}
-	switch expired := time.Since(r.Saved) > deleteAfter; {
-	case r.Version > formatVersion && (!expired || r.Saved.IsZero()):
-		return nil, fmt.Errorf("%s has the format version %d, which is not known", key, r.Version)
-	case err != nil || r.Version != formatVersion || r.State == nil:
-		return nil, errors.Join(fmt.Errorf("%s is damaged or is no record, and is deleted", key), storage.Delete(ctx, key))
-	case expired:
-		return nil, storage.Delete(ctx, key)
+	switch {
+	case r.Version > version:
+		return saved, fmt.Errorf("it has the format version %d, which is not known, so %w", r.Version, errForeign)
+	case err != nil || r.Version != version || r.State == nil:
+		return saved, errors.New("it is damaged or is no record, and is deleted")
 	}
-	return &r, nil
-}
-
-// Save writes the record. closed says that the process is about to end.
-func (k *Keeper[T]) Save(ctx context.Context, storage Storage, state *T, closed bool) error {
-	machine, _ := os.Hostname() // without a name, all machines count as one
-	var data bytes.Buffer
-	packer, _ := gzip.NewWriterLevel(&data, gzip.BestSpeed) // the level is valid
-	err := errors.Join(json.NewEncoder(packer).Encode(record[T]{formatVersion, machine, os.Getpid(), time.Now(), closed, state}), packer.Close())
-	if err == nil {
-		err = storage.Store(ctx, k.key, data.Bytes())
-	}
-	for err == nil && len(k.adopted) > 0 {
-		if err = withoutNotExist(storage.Delete(ctx, k.adopted[0])); err == nil {
-			k.adopted = k.adopted[1:]
-		}
-	}
-	return err
-}
-
-func withoutNotExist(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	merge(&r)
+	return r.Saved, nil
 }

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -20,26 +21,46 @@ import (
 
 // Bans travel in one stream, which each instance reads from its beginning. So an
 // instance that starts late, or was cut off, misses neither a ban nor its lifting.
-const bansKey = keyPrefix + "bans"
+const (
+	bansKey   = keyPrefix + "bans"
+	beginning = "0" // the ID before all entries
 
-// addScript appends an entry, drops expired ones from the front, and lets the
-// stream expire with the last.
+	sweepInterval = 3 * time.Second
+)
+
+// addScript appends an entry, and lets the stream expire with its last. The entry's ID is no
+// clock, since it cannot go back when the server's does.
 var addScript = redis.NewScript(`
-local id = redis.call('XADD', KEYS[1], 'MAXLEN', '~', 200000, '*',
-	'ttl', ARGV[1], 'site', ARGV[2], 'network', ARGV[3], 'lifted', ARGV[4], 'from', ARGV[5], 'rule', ARGV[6], 'line', ARGV[7], 'bot', ARGV[8])
-local now = tonumber(string.match(id, '%d+'))
-for _, entry in ipairs(redis.call('XRANGE', KEYS[1], '-', '+', 'COUNT', 10)) do
-	if tonumber(string.match(entry[1], '%d+')) + (tonumber(entry[2][2]) or 0) >= now then break end
-	redis.call('XDEL', KEYS[1], entry[1])
+local time = redis.call('TIME')
+local at = string.format('%.0f', time[1] * 1000 + math.floor(time[2] / 1000))
+redis.call('XADD', KEYS[1], 'MAXLEN', '~', 200000, '*', 'ttl', ARGV[1], 'version', 2, 'keep', ARGV[2], 'at', at, unpack(ARGV, 3))
+if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then
+	redis.call('PEXPIRE', KEYS[1], ARGV[2])
 end
-if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[1]) then
-	redis.call('PEXPIRE', KEYS[1], ARGV[1])
-end
-return id
+return 0
 `)
 
-// timeScript reads the clock of the node that has the stream.
-var timeScript = redis.NewScript(`return redis.call('TIME')`)
+// checkScript returns the time in milliseconds on the node that has the stream, and whether
+// the entry with an ID is still there.
+var checkScript = redis.NewScript(`
+local time = redis.call('TIME')
+return {time[1] * 1000 + math.floor(time[2] / 1000), #redis.call('XRANGE', KEYS[1], ARGV[1], ARGV[1])}
+`)
+
+// sweepScript deletes the entries that have ended among a thousand from an ID on, and returns
+// the ID at which to go on.
+var sweepScript = redis.NewScript(`
+local now = redis.call('TIME')[1] * 1000
+local entries = redis.call('XRANGE', KEYS[1], ARGV[1], '+', 'COUNT', 1000)
+for _, entry in ipairs(entries) do
+	local field = {}
+	for i = 1, #entry[2], 2 do field[entry[2][i]] = tonumber(entry[2][i + 1]) end
+	if (field.at or tonumber(string.match(entry[1], '%d+'))) + (field.keep or field.ttl or 0) < now then
+		redis.call('XDEL', KEYS[1], entry[1])
+	end
+end
+return #entries == 1000 and entries[1000][1] or '0'
+`)
 
 // Publish tells the other instances, in the background. During an outage news waits for
 // the server, and past a limit stays with this instance.
@@ -111,8 +132,13 @@ func (l *banLog) add(ctx context.Context, client redis.UniversalClient, batch []
 	defer cancel()
 	_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for _, b := range batch {
-			if ttl := time.Until(b.Until).Milliseconds(); ttl > 0 {
-				addScript.Eval(ctx, pipe, []string{bansKey}, ttl, b.Site, b.Network.String(), b.Lifted, l.self, b.Rule, b.Line, b.Bot)
+			ttl, keep := time.Until(b.Until).Milliseconds(), time.Until(b.KeptUntil()).Milliseconds()
+			if ttl <= 0 { // it has ended, but must still end what it replaced
+				ttl, b.Lifted = keep, true
+			}
+			if keep > 0 {
+				addScript.Eval(ctx, pipe, []string{bansKey}, ttl, keep, "site", b.Site, "network", b.Network.String(), "lifted", b.Lifted,
+					"changed", b.Changed, "from", l.self, "rule", b.Rule, "line", b.Line, "bot", b.Bot)
 			}
 		}
 		return nil
@@ -120,64 +146,92 @@ func (l *banLog) add(ctx context.Context, client redis.UniversalClient, batch []
 	return err
 }
 
+// sweep takes the addresses of bans that have ended out of the stream, a part at a time.
+func (l *banLog) sweep(ctx context.Context, client redis.UniversalClient) {
+	for next := beginning; ctx.Err() == nil; pause(ctx, sweepInterval) {
+		if l.store.down.Load() {
+			continue
+		}
+		call, cancel := context.WithTimeout(ctx, backgroundTimeout)
+		reply, _ := sweepScript.Run(call, client, []string{bansKey}, next).Text() // sending and following report errors
+		next = cmp.Or(reply, beginning)
+		cancel()
+	}
+}
+
 func (l *banLog) follow(ctx context.Context, client redis.UniversalClient) {
-	for last := "0"; ctx.Err() == nil; {
+	for last := beginning; ctx.Err() == nil; {
 		apply := *l.apply.Load()
 		if apply == nil || l.store.down.Load() {
 			pause(ctx, probeInterval/4)
 			continue
 		}
-		entries, serverNow, err := l.read(ctx, client, last)
-		if err != nil {
+		var err error
+		if last, err = l.read(ctx, client, last, apply); err != nil {
 			l.failed(ctx, err)
 		} else if l.outbox.isEmpty() { // or it may be sending that is refused
 			l.problem.Store(new(""))
 		}
-		for _, entry := range entries {
-			last = entry.ID
-			if b, ok := l.parse(entry, serverNow); ok {
-				apply(b)
-			}
-		}
 	}
 }
 
-// read waits a while for the entries after last.
-func (l *banLog) read(ctx context.Context, client redis.UniversalClient, last string) (_ []redis.XMessage, serverNow time.Time, _ error) {
+// read waits a while for the entries after last, applies them, and returns the ID to go on from.
+func (l *banLog) read(ctx context.Context, client redis.UniversalClient, last string, apply func(bans.Ban)) (next string, _ error) {
 	const block = 2 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, block+backgroundTimeout)
 	defer cancel()
 	streams, err := client.XRead(ctx, &redis.XReadArgs{Streams: []string{bansKey, last}, Count: 1000, Block: block}).Result()
-	if errors.Is(err, redis.Nil) {
-		return nil, serverNow, nil
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return last, err
 	}
-	var clock []int64
-	if err == nil {
-		clock, err = timeScript.Run(ctx, client, []string{bansKey}).Int64Slice()
+	check, err := checkScript.Run(ctx, client, []string{bansKey}, last).Int64Slice()
+	if err != nil || len(check) != 2 {
+		return last, err
 	}
-	if err != nil || len(streams) == 0 || len(clock) != 2 {
-		return nil, serverNow, err
+	// If the last entry is gone, this may be a new stream whose IDs are lower, as when the server
+	// has come back empty with its clock behind. Reading an entry twice does no harm.
+	if last != beginning && check[1] == 0 {
+		return beginning, nil
 	}
-	return streams[0].Messages, time.UnixMicro(clock[0]*1e6 + clock[1]), nil
+	skew := time.Since(time.UnixMilli(check[0])).Milliseconds()
+	for _, stream := range streams {
+		for _, entry := range stream.Messages {
+			last = entry.ID
+			if b, ok := l.parse(entry, skew); ok {
+				apply(b)
+			}
+		}
+	}
+	return last, nil
 }
 
-// parse returns another instance's entry. Its ID starts with the server's time
-// when it was added, so the instances' own clocks need not agree.
-func (l *banLog) parse(entry redis.XMessage, serverNow time.Time) (bans.Ban, bool) {
-	field := func(name string) string {
+// parse returns another instance's entry. Its times are on the server's clock, which is skew
+// milliseconds behind ours, so the instances' own clocks need not agree.
+func (l *banLog) parse(entry redis.XMessage, skew int64) (_ bans.Ban, ok bool) {
+	text := func(name string) string {
 		value, _ := entry.Values[name].(string)
 		return value
 	}
-	milliseconds, _, _ := strings.Cut(entry.ID, "-")
-	added, err1 := strconv.ParseInt(milliseconds, 10, 64)
-	ttl, err2 := strconv.ParseInt(field("ttl"), 10, 64)
-	network, err3 := netip.ParsePrefix(field("network"))
-	line, err4 := strconv.Atoi(field("line"))
-	until := time.Now().Add(time.UnixMilli(added + ttl).Sub(serverNow))
-	b := bans.Ban{Site: field("site"), Network: network, Until: until, Rule: field("rule"), Line: line, Lifted: field("lifted") == "1", Bot: field("bot")}
-	if errors.Join(err1, err2, err3, err4) != nil {
-		l.warnOfJunk()
-		return b, false
+	network, err := netip.ParsePrefix(text("network"))
+	ok = err == nil
+	number := func(text string) int64 {
+		n, err := strconv.ParseInt(text, 10, 64)
+		ok = ok && err == nil
+		return n
 	}
-	return b, field("from") != l.self
+	// An entry of format version 1 has no at, keep or changed.
+	id, _, _ := strings.Cut(entry.ID, "-")
+	added := number(cmp.Or(text("at"), id)) + skew
+	ttl, keep := number(text("ttl")), number(cmp.Or(text("keep"), text("ttl")))
+	b := bans.Ban{
+		Site: text("site"), Network: network, Until: time.UnixMilli(added + ttl), Rule: text("rule"), Line: int(number(text("line"))), Bot: text("bot"),
+		Lifted: text("lifted") == "1", Changed: cmp.Or(number(cmp.Or(text("changed"), "0")), added),
+	}
+	if keep > ttl {
+		b.Replaces = added + keep
+	}
+	if !ok {
+		l.warnOfJunk()
+	}
+	return b, ok && text("from") != l.self
 }

@@ -1,11 +1,11 @@
 package redis
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -19,11 +19,12 @@ import (
 
 func banOf(i int) bans.Ban {
 	address := netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})
-	return bans.Ban{Site: "a.test", Network: netip.PrefixFrom(address, 32), Until: time.Now().Add(time.Hour), Rule: "Disallow: /t", Line: 2, Bot: "GPTBot"}
+	return bans.Ban{Site: "a.test", Network: netip.PrefixFrom(address, 32), Until: time.Now().Add(time.Hour), Rule: "Disallow: /t", Line: 2, Bot: "GPTBot", Changed: time.Now().UnixMilli()}
 }
 
 func lifted(b bans.Ban) bans.Ban {
 	b.Lifted = true
+	b.Changed++
 	return b
 }
 
@@ -32,7 +33,8 @@ func expect(t *testing.T, news chan bans.Ban, want bans.Ban) {
 	select {
 	case got := <-news:
 		assert.WithinDuration(t, want.Until, got.Until, time.Minute)
-		got.Until = want.Until
+		assert.InDelta(t, want.Changed, got.Changed, 60_000)
+		got.Until, got.Changed = want.Until, want.Changed
 		assert.Equal(t, want, got)
 	case <-time.After(time.Minute):
 		t.Fatal("no news")
@@ -40,6 +42,7 @@ func expect(t *testing.T, news chan bans.Ban, want bans.Ban) {
 }
 
 func TestBansReachOthers(t *testing.T) {
+	t.Parallel()
 	server := testenv.StartRedis(t)
 	a, own := start(t, server)
 	_, early := start(t, server)
@@ -62,24 +65,14 @@ func TestBansReachOthers(t *testing.T) {
 }
 
 func TestNoLiftIsLost(t *testing.T) {
+	t.Parallel()
 	const many = 30_000
 	server := testenv.StartRedis(t)
 	a, _ := start(t, server)
-	var mu sync.Mutex
-	banned := make(map[netip.Prefix]bool)
-	open(t, "redis://"+server.Address).Start(func(b bans.Ban) {
-		mu.Lock()
-		defer mu.Unlock()
-		if banned[b.Network] = true; b.Lifted {
-			delete(banned, b.Network)
-		}
-	})
+	table := bans.New()
+	open(t, "redis://"+server.Address).Start(func(b bans.Ban) { table.Merge(b, time.Now()) })
 	holds := func(n int) func() bool {
-		return func() bool {
-			mu.Lock()
-			defer mu.Unlock()
-			return len(banned) == n
-		}
+		return func() bool { return table.Count(time.Now()) == n }
 	}
 	for i := range many {
 		a.Publish(banOf(i))
@@ -97,6 +90,7 @@ func TestNoLiftIsLost(t *testing.T) {
 }
 
 func TestBansLeaveRoomForLifts(t *testing.T) {
+	t.Parallel()
 	o := newOutbox()
 	for i := range maxUnsent {
 		require.True(t, o.put(banOf(i)))
@@ -106,6 +100,7 @@ func TestBansLeaveRoomForLifts(t *testing.T) {
 }
 
 func TestRefusedStreamIsNoOutage(t *testing.T) {
+	t.Parallel()
 	for cause, spoil := range map[string]func(*redis.Client) error{
 		"NOPERM":    func(c *redis.Client) error { return c.ACLSetUser(t.Context(), "caddy", "-@stream").Err() },
 		"WRONGTYPE": func(c *redis.Client) error { return c.Set(t.Context(), bansKey, "junk", 0).Err() },
@@ -132,6 +127,7 @@ func TestRefusedStreamIsNoOutage(t *testing.T) {
 }
 
 func TestDocumentedACL(t *testing.T) {
+	t.Parallel()
 	docs, err := os.ReadFile("../../docs/fleet.md")
 	require.NoError(t, err)
 	rules := regexp.MustCompile("ACL SETUSER caddy (.*)").FindStringSubmatch(string(docs))
@@ -150,6 +146,7 @@ func TestDocumentedACL(t *testing.T) {
 }
 
 func TestNoReadingWithoutTraps(t *testing.T) {
+	t.Parallel()
 	server := testenv.StartRedis(t)
 	s, client := open(t, "redis://"+server.Address), connect(t, server)
 	reads := func() bool { return strings.Contains(client.Info(t.Context(), "commandstats").Val(), "xread") }
@@ -162,6 +159,7 @@ func TestNoReadingWithoutTraps(t *testing.T) {
 
 // These are the key and the entry that version 1 was released with, among junk.
 func TestReleasedKeys(t *testing.T) {
+	t.Parallel()
 	server := testenv.StartRedis(t)
 	client := connect(t, server)
 	require.NoError(t, client.Set(t.Context(), "robots:v1:pace:a.test:GPTBot:false", time.Now().UnixMicro(), time.Hour).Err())
@@ -176,4 +174,45 @@ func TestReleasedKeys(t *testing.T) {
 	want := banOf(1)
 	want.Bot = ""
 	expect(t, news, want)
+}
+
+// IDs in the future stand for a server whose clock has gone back since.
+func TestServerClockGoesBack(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartRedis(t)
+	client := connect(t, server)
+	a, _ := start(t, server)
+	_, news := start(t, server)
+	for i, reset := range []func(){
+		func() {}, // it keeps its data
+		func() { require.NoError(t, client.FlushAll(t.Context()).Err()) },
+		func() { server.Kill(); server.Restart(t) },
+	} {
+		require.NoError(t, client.XAdd(t.Context(), &redis.XAddArgs{Stream: bansKey, ID: fmt.Sprint(time.Now().Add(time.Duration(i+1) * time.Hour).UnixMilli()), Values: []string{
+			"ttl", "3600000", "site", "a.test", "network", "10.0.0.9/32", "line", "2",
+		}}).Err())
+		<-news
+		reset()
+		a.Publish(banOf(i))
+		expect(t, news, banOf(i))
+	}
+}
+
+func TestEndedBansLeave(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartRedis(t)
+	client := connect(t, server)
+	a, _ := start(t, server)
+	_, other := start(t, server)
+	brief, shortened := banOf(2), banOf(3)
+	shortened.Until, shortened.Replaces = time.Now().Add(-time.Second), time.Now().Add(time.Hour).UnixMilli()
+	a.Publish(banOf(1))
+	expect(t, other, banOf(1))
+	a.Publish(shortened)
+	assert.True(t, (<-other).Lifted, "it ends the ban that it replaced")
+	brief.Until = time.Now().Add(2 * time.Second)
+	a.Publish(brief)
+	expect(t, other, brief)
+	eventually(t, func() bool { return client.XLen(t.Context(), bansKey).Val() == 2 })
+	assert.NotContains(t, fmt.Sprint(client.XRange(t.Context(), bansKey, "-", "+").Val()), "10.0.0.2/")
 }

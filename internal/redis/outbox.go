@@ -37,7 +37,11 @@ func (o *outbox) put(b bans.Ban) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	key := banKey{b.Site, b.Network}
-	if _, replaces := o.waiting[key]; !replaces && (len(o.waiting) >= 2*maxUnsent || !b.Lifted && len(o.waiting) >= maxUnsent) {
+	old, replaces := o.waiting[key]
+	if replaces && old.Changed > b.Changed {
+		return true // two requests changed it at once
+	}
+	if !replaces && (len(o.waiting) >= 2*maxUnsent || !b.Lifted && len(o.waiting) >= maxUnsent) {
 		return false
 	}
 	o.waiting[key] = b

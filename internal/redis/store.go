@@ -104,17 +104,17 @@ func (s *Store) Start(apply func(bans.Ban)) {
 		s.loops.Go(func() { s.probe(ctx, client) })
 		s.loops.Go(func() { s.bans.send(ctx, client) })
 		s.loops.Go(func() { s.bans.follow(ctx, client) })
+		s.loops.Go(func() { s.bans.sweep(ctx, client) })
 	})
 }
 
 // Close disconnects. The store goes on pacing by itself.
-func (s *Store) Close() error {
+func (s *Store) Close() {
 	s.stop()
 	if client := s.client.Swap(nil); client != nil {
 		_ = (*client).Close() // it fails only to take leave of a server that has hung up
 	}
 	s.loops.Wait()
-	return nil
 }
 
 // Take implements [ratelimit.Store]. It waits at most 50 ms.

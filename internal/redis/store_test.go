@@ -38,7 +38,7 @@ func open(t *testing.T, url string) *Store {
 	s, err := New(url, ratelimit.NewMemory(), zap.NewNop)
 	require.NoError(t, err)
 	s.timeout = 5 * time.Second
-	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	t.Cleanup(s.Close)
 	return s
 }
 

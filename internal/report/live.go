@@ -20,9 +20,9 @@ type Live struct {
 	Bans   api.Bans `json:"bans"`
 }
 
-// NewLiveReport returns the report on a running server's figures. They cover the
+// newLiveReport returns the report on a running server's figures. They cover the
 // requests that had a decision, and so no person who was left alone.
-func NewLiveReport(live *Live, all []stats.Series, now time.Time) *Report {
+func newLiveReport(live *Live, all []stats.Series, now time.Time) *Report {
 	r := New()
 	r.Live, r.FirstSite, r.From, r.To = live, live.Site, now.Truncate(time.Hour).Add(-23*time.Hour), now
 	if live.Period == "week" {

@@ -3,13 +3,13 @@ package report
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
-	"github.com/caddyrobots/caddy-robots/internal/stats"
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -33,10 +33,10 @@ var (
 	crawledDesc   = describe("line_crawled", "Whether a Disallow line is being crawled.", "site", "rule")
 )
 
-// A Collector reads the app's state at each scrape. The counts live in the
-// state, so they survive the new registry that each reload brings.
+// A Collector reads the running server at each scrape. Its counters are the process's own, so
+// they survive a reload and start at zero, as Prometheus expects.
 type Collector struct {
-	Read func() (Status, []stats.Series)
+	Running func() *Server // returns nil if no config runs
 }
 
 // Describe implements [prometheus.Collector].
@@ -51,6 +51,10 @@ func (Collector) Describe(ch chan<- *prometheus.Desc) {
 
 // Collect implements [prometheus.Collector].
 func (c Collector) Collect(ch chan<- prometheus.Metric) {
+	server := c.Running()
+	if server == nil {
+		return
+	}
 	counter := func(desc *prometheus.Desc, value uint64, labels ...string) {
 		ch <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
 	}
@@ -59,8 +63,7 @@ func (c Collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	requests, claims, workCap := make(map[[4]string]uint64), make(map[[2]string]uint64), uint64(0)
 	decisions := make(map[[6]string]uint64)
-	status, counts := c.Read()
-	for _, s := range counts {
+	for _, s := range server.State.Ledger.All() {
 		enforced := strconv.FormatBool(s.Enforced)
 		requests[[4]string{s.Bot, s.Category, s.Verdict, enforced}] += s.Total
 		claims[[2]string{s.Bot, s.Identity}] += s.Total
@@ -80,6 +83,7 @@ func (c Collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	counter(workCapDesc, workCap)
 
+	status := server.health(time.Now())
 	sources := make(map[string]source.Health)
 	var siteFiles [2]int64
 	for _, s := range status.Sites {
@@ -102,7 +106,7 @@ func (c Collector) Collect(ch chan<- prometheus.Metric) {
 	gauge(siteFilesDesc, siteFiles[0], "failing")
 	gauge(siteFilesDesc, siteFiles[1], "ok")
 	gauge(bansDesc, int64(status.Bans))
-	for _, line := range status.Lines {
+	for _, line := range server.State.Challenges.Status() {
 		counter(shownDesc, line.Shown, line.Site, line.Rule)
 		counter(clicksDesc, line.Clicks, line.Site, line.Rule)
 		gauge(crawledDesc, flag(line.Crawled), line.Site, line.Rule)

@@ -68,8 +68,8 @@ func (b BotCounts) Compare(other BotCounts) int {
 		cmp.Compare(b.Name, other.Name), cmp.Compare(b.Category, other.Category))
 }
 
-// CountBots sums the counts by bot.
-func CountBots(counts []stats.Series) []BotCounts {
+// countBots sums the counts by bot.
+func countBots(counts []stats.Series) []BotCounts {
 	index := make(map[[2]string]int)
 	all := []BotCounts{}
 	for _, s := range counts {

@@ -23,10 +23,11 @@ type Directive struct {
 	Handler Handler
 	Server  *caddyhttp.Server // nil outside a server
 	Options []string          // the names of those that are set
-	Site    *site.Site
+	Source  *site.Source
 	Policy  *enforce.Policy
 
 	// These are set before the first request; see place.go.
+	Site     *site.Site
 	IsAlone  bool // no request can meet it twice, or another directive too
 	place    place
 	mayYield bool // to a directive with options
@@ -37,11 +38,14 @@ type Directive struct {
 type Map struct {
 	ctx        caddy.Context
 	directives []*Directive
-	placed     sync.Once
+	tables     *site.Tables
+
+	placed sync.Once
+	sites  *site.Set
 }
 
 // NewMap returns an empty map for the config that ctx belongs to.
-func NewMap(ctx caddy.Context) *Map { return &Map{ctx: ctx} }
+func NewMap(ctx caddy.Context, tables *site.Tables) *Map { return &Map{ctx: ctx, tables: tables} }
 
 // Add adds a directive while the config is being provisioned.
 func (m *Map) Add(d *Directive) { m.directives = append(m.directives, d) }
@@ -51,4 +55,10 @@ func (m *Map) Add(d *Directive) { m.directives = append(m.directives, d) }
 func (m *Map) Directives() []*Directive {
 	m.placed.Do(m.placeAll)
 	return m.directives
+}
+
+// Sites returns the directives' sites, on the same condition.
+func (m *Map) Sites() *site.Set {
+	m.placed.Do(m.placeAll)
+	return m.sites
 }

@@ -33,45 +33,45 @@ const LoopHeader = "Caddy-Robots-Fetch"
 // stands. A clone of the bot's request would share its variables, placeholders
 // and taken routes, and corrupt them.
 type siteFetch struct {
-	routes     *Map
-	server     *caddyhttp.Server
-	local      net.Addr
-	site, port string // of the Host header; the port may be empty
-	remoteAddr string // the client's: loopback would earn privileges, or fail a CDN-only gate
-	clientIP   string // that a trusted proxy gave
-	tls        *tls.ConnectionState
-	proto      string // what a trusted proxy said in X-Forwarded-Proto
+	routes *Map
+	server *caddyhttp.Server
+	local  net.Addr
+	site   string
+	tls    *tls.ConnectionState
+
+	// The address is a client's, since loopback would earn privileges or fail a CDN-only gate.
+	ownfile.Client
+	reserve func() error
 }
 
 // PrepareFetch takes from r all that a fetch of a host's own file needs.
-func (m *Map) PrepareFetch(r *http.Request, host string) ownfile.Fetch {
-	f := siteFetch{routes: m, site: strings.Clone(host), remoteAddr: r.RemoteAddr}
-	if _, port, err := net.SplitHostPort(r.Host); err == nil && len(port) <= len("65535") {
-		f.port = strings.Clone(port)
-	}
+func (m *Map) PrepareFetch(r *http.Request, host string) (ownfile.Fetch, ownfile.Client) {
+	f := siteFetch{routes: m, site: strings.Clone(host)}
 	f.local, _ = r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	f.server, _ = r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	if r.TLS != nil {
 		f.tls = new(*r.TLS)
 		f.tls.HandshakeComplete = true
 	}
-	if IsTrusted(r) {
-		f.clientIP, _ = caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
-		if proto := r.Header.Get("X-Forwarded-Proto"); proto == "http" || proto == "https" {
-			f.proto = proto
-		}
+	client := ownfile.Client{Addr: ClientAddr(r), RemoteAddr: r.RemoteAddr, Trusted: IsTrusted(r)}
+	if _, port, err := net.SplitHostPort(r.Host); err == nil && len(port) <= len("65535") {
+		client.Port = strings.Clone(port)
 	}
-	return f.run
+	if proto := r.Header.Get("X-Forwarded-Proto"); client.Trusted && (proto == "http" || proto == "https") {
+		client.Proto = proto
+	}
+	return f.run, client
 }
 
 func (f siteFetch) host() string {
-	if f.port == "" {
+	if f.Port == "" {
 		return f.site
 	}
-	return f.site + ":" + f.port
+	return f.site + ":" + f.Port
 }
 
-func (f siteFetch) run(ctx context.Context) (status int, body string, err error) {
+func (f siteFetch) run(ctx context.Context, as ownfile.Client, reserve func() error) (status int, body string, err error) {
+	f.Client, f.reserve = as, reserve
 	at := &url.URL{Host: f.host(), Path: "/robots.txt"}
 	for range maxRedirects + 1 {
 		reply, err := f.get(ctx, at.RequestURI())
@@ -112,9 +112,9 @@ func (f siteFetch) redirected(u *url.URL) siteFetch {
 	server := f.serverFor(u)
 	// A backend that insists on HTTPS is satisfied by being told so.
 	secure := u.Scheme == "https" || f.tls != nil && server == f.server
-	f.server, f.site, f.port = server, enforce.Site(u.Host), u.Port()
+	f.server, f.site, f.Port = server, enforce.Site(u.Host), u.Port()
 	if secure && f.tls == nil {
-		f.tls, f.proto = &tls.ConnectionState{HandshakeComplete: true}, ""
+		f.tls, f.Proto = &tls.ConnectionState{HandshakeComplete: true}, ""
 	}
 	if secure {
 		f.tls = new(*f.tls)
@@ -133,7 +133,7 @@ func portOf(u *url.URL) string {
 }
 
 func (f siteFetch) get(ctx context.Context, target string) (_ *recorder, err error) {
-	reply := &recorder{header: make(http.Header), ctx: ctx}
+	reply := &recorder{header: make(http.Header), reserve: f.reserve}
 	ctx, reply.cancel = context.WithCancel(context.WithValue(ctx, fetchKey{}, true))
 	defer reply.cancel()
 	u, err := url.ParseRequestURI(target)
@@ -144,13 +144,13 @@ func (f siteFetch) get(ctx context.Context, target string) (_ *recorder, err err
 	r := &http.Request{
 		Method: http.MethodGet, URL: u, RequestURI: target, Host: f.host(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header:     http.Header{"User-Agent": {source.UserAgent}, "Accept": {"text/plain, */*"}, "Accept-Encoding": {"identity"}, LoopHeader: {"1"}},
-		RemoteAddr: f.remoteAddr, TLS: f.tls, Body: http.NoBody,
+		RemoteAddr: f.RemoteAddr, TLS: f.tls, Body: http.NoBody,
 	}
-	if f.proto != "" {
-		r.Header.Set("X-Forwarded-Proto", f.proto)
+	if f.Proto != "" {
+		r.Header.Set("X-Forwarded-Proto", f.Proto)
 	}
-	if f.clientIP != "" && len(f.server.ClientIPHeaders) > 0 {
-		r.Header.Set(f.server.ClientIPHeaders[0], f.clientIP)
+	if f.Trusted && f.Addr.IsValid() && len(f.server.ClientIPHeaders) > 0 {
+		r.Header.Set(f.server.ClientIPHeaders[0], f.Addr.String())
 	}
 	defer func() {
 		// reverse_proxy and abort panic to end a response, and nothing above this
@@ -165,18 +165,4 @@ func (f siteFetch) get(ctx context.Context, target string) (_ *recorder, err err
 	f.server.ServeHTTP(reply, r.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, f.local)))
 	reply.WriteHeader(http.StatusOK)
 	return reply, nil
-}
-
-// IsTrusted reports whether r came through a trusted proxy.
-func IsTrusted(r *http.Request) bool {
-	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
-	return trusted
-}
-
-// IsInternal reports whether Caddy made the request itself: to fetch robots.txt,
-// or for a template that includes one page in another. No client can send an
-// empty request target.
-func IsInternal(r *http.Request, userAgent string) bool {
-	return userAgent == source.UserAgent && r.Context().Value(fetchKey{}) != nil ||
-		r.RequestURI == "" && r.Header["Caddy-Templates-Include"] != nil
 }

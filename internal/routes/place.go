@@ -2,11 +2,11 @@ package routes
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
@@ -15,8 +15,8 @@ import (
 )
 
 // A handler cannot see where it stands while it is provisioned. So before the first
-// request, the app walks the config's routes and gives each handler its place: the
-// key of its state, and how it shares a site with other robots directives.
+// request, the map walks the config's routes and gives each directive its place: the
+// hosts that lead to it, and how it shares a site with other robots directives.
 
 // A place is where a handler stands in its server's routes.
 type place struct {
@@ -50,34 +50,60 @@ func (p place) covers(other place) bool {
 	return len(p.conditions) <= len(other.conditions) && slices.Equal(p.conditions, other.conditions[:len(p.conditions)])
 }
 
-// placeAll gives each handler its place. It runs once.
+// placeAll gives each directive its place and its site. It runs once.
 func (m *Map) placeAll() {
+	var sites []*site.Site
+	var blocks [][]*Directive // of each site block
+	var ordered []*Directive
+	isPlaced := make(map[*Directive]bool)
+	settle := func(d *Directive, p place) {
+		if !isPlaced[d] {
+			d.place, isPlaced[d], ordered = p, true, append(ordered, d)
+		}
+	}
 	for _, server := range m.servers() {
-		var all []*Directive
 		for _, routes := range sitesOf(server) {
 			var found, again []*Directive
 			walk(server, routes, place{routes: routes}, 0, func(d *Directive, p place) {
-				if slices.Contains(all, d) { // a named route, invoked again
+				if isPlaced[d] { // a named route, invoked again
 					d.place.hosts = append(slices.Clip(d.place.hosts), p.hosts...)
 					d.place.routes, again = server.Routes, append(again, d)
 					return
 				}
-				d.place, all, found = p, append(all, d), append(found, d)
+				settle(d, p)
+				found = append(found, d)
 			})
-			m.relate(found)
-			for _, d := range append(found, again...) {
+			blocks = append(blocks, found)
+			for _, d := range slices.Concat(found, again) {
 				d.IsAlone = len(found) == 1 && again == nil && server.Errors == nil
 			}
 		}
 		if server.Errors != nil {
-			walk(server, server.Errors.Routes, place{paths: []string{"errors"}}, 0, func(d *Directive, p place) {
-				if !slices.Contains(all, d) {
-					d.place, all = p, append(all, d)
-				}
-			})
+			walk(server, server.Errors.Routes, place{}, 0, settle)
 		}
-		assignKeys(all)
 	}
+	for _, d := range m.directives {
+		settle(d, place{}) // it is inside a handler that walk does not know
+	}
+	for _, d := range ordered {
+		d.Site = site.New(d.Source, d.sitePlace())
+		d.Policy.Rules, sites = d.Site, append(sites, d.Site)
+	}
+	m.sites = m.tables.NewSet(sites, time.Now())
+	for _, block := range blocks {
+		m.relate(block)
+	}
+}
+
+func (d *Directive) sitePlace() site.Place {
+	p := site.Place{Names: slices.Compact(d.place.hosts)}
+	if p.Names == nil {
+		p.Names = []string{"*"}
+	}
+	if d.Server != nil {
+		p.Server, p.TLS = strings.Join(d.Server.Listen, " "), len(d.Server.TLSConnPolicies) > 0
+	}
+	return p
 }
 
 // sitesOf returns a server's routes in groups that no request can pass two of. A
@@ -103,33 +129,6 @@ func walk(server *caddyhttp.Server, routes caddyhttp.RouteList, p place, depth i
 				walk(server, routesOf(server, handler), inner, depth+1, visit)
 			}
 		}
-	}
-}
-
-// assignKeys names the handlers of one server.
-func assignKeys(directives []*Directive) {
-	keys := make([]site.Key, len(directives))
-	equals, routes := make(map[string]int), make(map[string][]string)
-	for i, d := range directives {
-		key := site.Key{Server: d.Site.Past().Key().Server, Hosts: slices.Compact(d.place.hosts), Route: strings.Join(d.place.paths, " ")}
-		if key.Hosts == nil {
-			key.Hosts = []string{"*"}
-		}
-		name := key.String()
-		if equals[name]++; equals[name] > 1 {
-			key.Route += fmt.Sprint(" #", equals[name])
-		}
-		for _, host := range key.Hosts {
-			routes[host] = append(routes[host], key.Route)
-		}
-		keys[i] = key
-	}
-	for i, key := range keys {
-		for _, host := range key.Hosts {
-			key.Siblings = append(key.Siblings, routes[host]...)
-		}
-		key.Siblings = slices.DeleteFunc(key.Siblings, func(route string) bool { return route == key.Route })
-		directives[i].Site.Past().SetKey(key)
 	}
 }
 

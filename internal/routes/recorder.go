@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -19,12 +18,12 @@ import (
 
 // A recorder is a response of bounded size.
 type recorder struct {
-	header http.Header
-	status int
-	body   bytes.Buffer
-	err    error
-	ctx    context.Context // of the fetch
-	cancel context.CancelFunc
+	header  http.Header
+	status  int
+	body    bytes.Buffer
+	err     error
+	reserve func() error // see [ownfile.Fetch]
+	cancel  context.CancelFunc
 }
 
 func (r *recorder) Header() http.Header { return r.header }
@@ -44,7 +43,7 @@ func (r *recorder) Write(p []byte) (int, error) {
 	if size := r.length(); size > robots.MaxSize || r.body.Len()+len(p) > robots.MaxSize {
 		r.err = source.TooLarge(size, robots.MaxSize)
 	} else if r.body.Len()+len(p) > snapshot.Large {
-		r.err = site.Reserve(r.ctx)
+		r.err = r.reserve()
 	}
 	if r.err != nil {
 		r.cancel()
@@ -76,7 +75,7 @@ func (r *recorder) text() (string, error) {
 		if err != nil {
 			return "", err
 		}
-		plain := recorder{ctx: r.ctx, cancel: r.cancel}
+		plain := recorder{reserve: r.reserve, cancel: r.cancel}
 		_, err = io.Copy(&plain, unzipped)
 		return plain.body.String(), err
 	default:

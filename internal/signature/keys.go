@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -41,7 +43,7 @@ type lifetime struct {
 // ParseKeys reads a JSON Web Key Set. It skips keys of other kinds than Ed25519 and RSA.
 func ParseKeys(text string) (*Keys, error) {
 	var set struct{ Keys []json.RawMessage }
-	if err := json.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &set); err != nil {
+	if err := json.NewDecoder(transform.NewReader(strings.NewReader(text), unicode.BOMOverride(transform.Nop))).Decode(&set); err != nil {
 		return nil, fmt.Errorf("not a JSON Web Key Set: %w", err)
 	}
 	keys := new(Keys)

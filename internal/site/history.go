@@ -3,7 +3,6 @@ package site
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
@@ -11,45 +10,45 @@ import (
 )
 
 const (
-	maxVersions     = 16 // for one host
+	maxVersions     = 16 // for one name
 	maxHistories    = 10_000
 	maxHistoryBytes = 128 << 20
 )
 
-// History remembers the rules that hosts had before, which crawlers may still
-// hold. It is safe for concurrent use.
-type History struct {
-	mu    sync.Mutex
-	hosts *cache.Cache[historyKey, []version]
-}
+// noRank is the rank of a version that no directive can have in force.
+const noRank = -1
 
-type historyKey struct{ server, host string }
-
-// A version is rules that were in force as late as until. That stays true
-// whatever becomes of the config that recorded it.
+// A version is rules that were in force as late as until. That stays true whatever becomes of
+// the config or the process that noted it.
 type version struct {
 	*snapshot.Rules
-	route string // of the handler that had them
-	until time.Time
+	name     string
+	rank     int // of the directive that had them
+	until    time.Time
+	fleeting bool // its host may be made up, so it is not stored
 }
 
-// NewHistory returns an empty history.
-func NewHistory() *History {
-	return &History{hosts: cache.New[historyKey, []version](maxHistories, maxHistoryBytes)}
+// history is the table of the rules that crawlers may still hold. It is safe for concurrent use.
+type history struct {
+	mu     sync.Mutex
+	byName *cache.Cache[string, []version] // the latest last; a slice is never changed
 }
 
-func (h *History) record(key historyKey, latest version) {
+func newHistory() *history {
+	return &history{byName: cache.New[string, []version](maxHistories, maxHistoryBytes)}
+}
+
+func (h *history) note(v version) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	old, _ := h.hosts.Get(key)
-	versions := slices.DeleteFunc(slices.Clone(old), func(v version) bool {
-		same := v.route == latest.route && v.SameRules(latest.File)
-		if same && v.until.After(latest.until) {
-			latest.until = v.until
-		}
-		return same
-	})
-	versions = append(versions, latest)
+	versions, _ := h.byName.Get(v.name)
+	versions = slices.Clone(versions)
+	i := slices.IndexFunc(versions, func(held version) bool { return held.rank == v.rank && held.SameRules(v.File) })
+	if i < 0 {
+		versions = append(versions, v)
+	} else if held := &versions[i]; v.until.After(held.until) {
+		held.until, held.fleeting = v.until, held.fleeting && v.fleeting
+	}
 	slices.SortStableFunc(versions, func(a, b version) int { return a.until.Compare(b.until) })
 	if len(versions) > maxVersions {
 		// In a run of quick edits, drop the one that was in force most briefly:
@@ -62,66 +61,50 @@ func (h *History) record(key historyKey, latest version) {
 		}
 		versions = slices.Delete(versions, briefest, briefest+1)
 	}
-	size := len(key.host)
+	size := len(v.name)
 	for _, v := range versions {
 		size += v.Size()
 	}
-	h.hosts.Set(key, versions, size)
+	h.byName.Set(v.name, versions, size)
 }
 
-// A Past is one handler's part of a history. It is safe for concurrent use.
-type Past struct {
-	history *History
-	key     atomic.Pointer[Key]
+func (h *history) of(name string) []version {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	versions, _ := h.byName.Get(name)
+	return versions
 }
 
-// For returns the past of a handler on a server, at first for any host.
-func (h *History) For(server string) *Past {
-	p := &Past{history: h}
-	p.SetKey(Key{Server: server})
-	return p
+func (h *history) all() []version {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Concat(h.byName.Values()...)
 }
 
-// SetKey says where the handler stands, which is not known when it is made.
-func (p *Past) SetKey(key Key) {
-	if len(key.Hosts) == 0 {
-		key.Hosts = []string{"*"}
-	}
-	p.key.Store(&key)
-}
-
-// Key returns where the handler stands. The caller must not change it.
-func (p *Past) Key() *Key { return p.key.Load() }
-
-// record notes that rules were in force on a host, or if that is empty, on all
-// of the handler's.
-func (p *Past) record(host string, rules *snapshot.Rules, until time.Time) {
-	key := p.Key()
-	hosts := key.Hosts
-	if host != "" {
-		hosts = []string{host}
-	}
-	for _, host := range hosts {
-		p.history.record(historyKey{key.Server, host}, version{rules, key.Route, until})
-	}
-}
-
-// Since returns the rules that were in force on a host at some time after start.
-// Those of a handler that has since left the config count too, because this one
-// may have taken its place.
-func (p *Past) Since(host string, start time.Time) []*snapshot.Rules {
-	key := p.Key()
-	hosts := append(key.patterns(), host)
-	p.history.mu.Lock()
-	defer p.history.mu.Unlock()
-	var rules []*snapshot.Rules
-	for _, host := range hosts {
-		versions, _ := p.history.hosts.Get(historyKey{key.Server, host})
-		for _, v := range versions {
-			if v.until.After(start) && !slices.Contains(key.Siblings, v.route) {
-				rules = append(rules, v.Rules)
+// Earlier returns the rules that a host had at some time after start, and has no longer. It
+// does not matter which of its directives had them, since this one may have taken that place.
+func (s *Site) Earlier(host string, start time.Time) (earlier []*snapshot.Rules) {
+	for _, name := range s.namesFor(host) {
+		for _, v := range s.set.tables.history.of(name) {
+			if v.until.After(start) && !slices.ContainsFunc(s.set.at(name), v.isInForceAt) {
+				earlier = append(earlier, v.Rules)
 			}
 		}
 	}
-	return rules
+	return earlier
+}
+
+func (v version) isInForceAt(s *Site) bool {
+	if s.rank != v.rank {
+		return false
+	}
+	c := s.view.current.Load()
+	if s.IsOwn() {
+		h := s.set.tables.hosts.peek(hostKey{v.name, s.TLS, s.origin})
+		if h == nil {
+			return false
+		}
+		c = h.composition(s.rank)
+	}
+	return c != nil && c.Served.SameRules(v.File)
 }

@@ -18,104 +18,91 @@ const (
 
 // Own says how a site gets its hosts' own files.
 type Own struct {
-	Files   *Files
 	Refresh time.Duration
 	Log     *zap.Logger
 	// Prepare takes from r all that a fetch needs, which may run after r has ended.
-	Prepare func(r *http.Request, host string) ownfile.Fetch
+	Prepare func(r *http.Request, host string) (ownfile.Fetch, ownfile.Client)
 }
 
 func (s *Site) findOwn(q Query) Found {
-	key := fileKey{s.past.Key().Server, q.HTTP != nil && q.HTTP.TLS != nil, q.Host}
+	key := hostKey{q.Host, q.HTTP.TLS != nil, s.origin}
 	if q.DryRun {
 		return s.findPrivately(key, q)
 	}
-	f := s.own.Files.get(key, s.past.Key())
-	done, deadline := s.visit(f, q)
-	var waited time.Duration
-	if q.Patience != Never {
-		waited = s.await(q)
+	h := s.set.tables.hosts.get(key, s.spellsOut(q.Host))
+	if h.uses.Load() < minUses {
+		h.uses.Add(1)
 	}
-	if done != nil {
-		wait(q, done, deadline)
+	state := h.file.Visit(q.Client, q.Now, s.own.Refresh, func() ownfile.Job { return s.job(h, q) })
+	waited := s.awaitLists(q)
+	if deadline := s.deadline(&state, q); state.Done != nil && q.Now.Before(deadline) {
+		select {
+		case <-state.Done:
+		case <-q.HTTP.Context().Done():
+		case <-time.After(time.Until(deadline)):
+		}
 		waited = time.Since(q.Now)
 	}
-	rules := s.rulesOf(f, q)
-	rules.Waited = waited
-	if r := s.recent.Load(); r == nil || q.Now.Sub(r.at) >= recentFor || r.host == q.Host && r.rules != rules.Rules {
-		s.recent.Store(&recent{f.key.host, f.key.tls, rules.Rules, q.Now})
+	if state.Done != nil {
+		state = h.file.State()
 	}
-	return rules
+	found := s.rulesOf(h, state.Copy, q)
+	found.Waited = waited
+	return found
 }
 
-// wait returns when done is closed, at the deadline, or when the client has gone.
-func wait(q Query, done <-chan struct{}, deadline time.Time) {
-	var gone <-chan struct{}
-	if q.HTTP != nil {
-		gone = q.HTTP.Context().Done()
-	}
-	select {
-	case <-done:
-	case <-gone:
-	case <-time.After(time.Until(deadline)):
-	}
-}
-
-// visit notes a client, and starts a fetch in its name if one is due. It returns
-// what the client should wait on, if anything.
-func (s *Site) visit(f *file, q Query) (done <-chan struct{}, deadline time.Time) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.used, f.uses = q.Now, f.uses+1
-	if f.wantsWitness(q) {
-		f.witnesses = [2]*visitor{s.newVisitor(q), f.witnessOtherThan(q.Client)}
-	}
-	if f.fetching == nil && f.isDue(q, s.own.Refresh) {
-		s.startFetch(f, q)
-	}
+// deadline returns until when a request waits for the fetch under way, or the zero time.
+func (s *Site) deadline(state *ownfile.State, q Query) time.Time {
 	switch {
-	case q.Patience == Long && (f.Kind != ownfile.Found || q.Now.Sub(f.fetched)/staleRefreshes >= s.own.Refresh):
-		return f.fetching, q.Now.Add(fetchTimeout)
-	case q.Patience == Briefly && f.checked.IsZero() && q.Now.Sub(f.began) < briefWait:
-		return f.fetching, f.began.Add(briefWait)
+	case q.Patience == Briefly && state.Checked.IsZero():
+		return state.Began.Add(briefWait)
+	case q.Patience != Long:
+	case state.Copy.Kind != ownfile.Found || q.Now.Sub(state.Fetched)/staleRefreshes >= s.own.Refresh:
+		return q.Now.Add(ownfile.Timeout)
 	}
-	return nil, deadline
+	return time.Time{}
 }
 
-// rulesOf returns what this handler makes of what is known of a file.
-func (s *Site) rulesOf(f *file, q Query) Found {
-	key := s.past.Key()
-	f.mu.Lock()
-	owner, kind, v := f.Owner, f.Kind, f.view(key.Route)
-	f.mu.Unlock()
-	if owner == nil {
-		return s.withoutFile(kind, q)
+func (s *Site) job(h *host, q Query) ownfile.Job {
+	job := ownfile.Job{Fetcher: s.set.tables.fetcher, Named: h.named.Load()}
+	job.Fetch, job.Client = s.own.Prepare(q.HTTP, h.name)
+	job.Ended = func(after ownfile.State, worse bool) {
+		if worse {
+			s.warn(h, after)
+		}
+		s.set.tables.hosts.resize(h)
+		s.rulesOf(h, after.Copy, Query{Now: time.Now(), Patience: Long}) // composes for those who wait
 	}
+	return job
+}
+
+// rulesOf returns what this directive makes of a host's answer.
+func (s *Site) rulesOf(h *host, held ownfile.Answer, q Query) Found {
+	if held.Rules == nil {
+		return s.withoutFile(held.Kind, q)
+	}
+	v := h.view(s.rank)
 	before := v.current.Load()
-	c := s.compose(v, owner, f.key.host, q)
+	c := s.compose(v, held.Rules, h, q)
 	if c == nil {
 		return Found{}
 	}
 	if c != before {
-		s.own.Files.resize(f)
+		s.set.tables.hosts.resize(h)
 	}
-	if v.isNews(c) && s.own.Files.mayLog(f) {
-		if len(owner.Text()) > snapshot.Large {
-			go c.Announce(s.own.Log, s.additions, f.key.host)
-		} else {
-			c.Announce(s.own.Log, s.additions, f.key.host)
-		}
+	if isNews := v.markLogged(c); isNews {
+		s.announce(h, c)
 	}
 	return Found{Rules: c.Served, Owner: c.Owner}
 }
 
 // withoutFile returns the rules for a host of which there is no copy. If it keeps
 // its file from us, crawlers read one that lacks the config's lines.
-func (s *Site) withoutFile(k ownfile.Kind, q Query) Found {
-	if k == ownfile.Refused || k == ownfile.Moved || s.additions.Empty() {
+func (s *Site) withoutFile(kind ownfile.Kind, q Query) Found {
+	if kind == ownfile.Refused || kind == ownfile.Moved || s.Additions.Empty() {
 		return Found{}
 	}
-	if c := s.compose(&s.view, snapshot.Empty, "", q); c != nil {
+	if c := s.compose(&s.view, snapshot.Empty, nil, q); c != nil {
 		return Found{Rules: c.Served, Owner: c.Owner, Provisional: true}
 	}
 	return Found{}
@@ -123,24 +110,63 @@ func (s *Site) withoutFile(k ownfile.Kind, q Query) Found {
 
 // findPrivately answers a dry run. It uses the copy in force if there is one that
 // requests would use, and otherwise makes a fetch whose outcome nobody else sees.
-func (s *Site) findPrivately(key fileKey, q Query) Found {
-	var held ownfile.Answer
-	fresh := false
-	if f := s.own.Files.peek(key); f != nil {
-		f.mu.Lock()
-		held, fresh = f.Answer, q.Now.Sub(f.fetched) < s.own.Refresh
-		f.mu.Unlock()
+func (s *Site) findPrivately(key hostKey, q Query) Found {
+	var state ownfile.State
+	if h := s.set.tables.hosts.peek(key); h != nil {
+		state = h.file.State()
 	}
-	if held.Kind != ownfile.Found || !fresh {
-		ctx, cancel := s.own.Files.fetchContext()
-		defer cancel()
-		if a := ownfile.Ask(ctx, s.own.Prepare(q.HTTP, q.Host)); a.Kind == ownfile.Found || a.Kind == ownfile.Absent || held.Kind != ownfile.Found {
+	held := state.Copy
+	if held.Kind != ownfile.Found || q.Now.Sub(state.Fetched) >= s.own.Refresh {
+		job := ownfile.Job{Fetcher: s.set.tables.fetcher}
+		job.Fetch, job.Client = s.own.Prepare(q.HTTP, q.Host)
+		if a := job.Try(); a.IsClear() || held.Kind != ownfile.Found {
 			held = a
 		}
 	}
-	if held.Owner == nil {
+	if held.Rules == nil {
 		q.Patience = Long
 		return s.withoutFile(held.Kind, q)
 	}
-	return Found{Rules: s.additions.Compose(held.Owner, s.additions.Current()).Served, Owner: held.Owner}
+	return Found{Rules: s.Additions.Compose(held.Rules, s.Additions.Current()).Served, Owner: held.Rules}
+}
+
+// logFor returns the log for news of a host. That of made-up hosts must not fill it.
+func (s *Site) logFor(h *host) *zap.Logger {
+	if h.named.Load() {
+		return s.own.Log
+	}
+	if allowed := s.set.tables.hosts.logs.Allow(); !allowed {
+		return nil
+	}
+	return s.own.Log
+}
+
+func (s *Site) announce(h *host, c *composition) {
+	switch log := s.logFor(h); {
+	case log == nil:
+	case len(c.Owner.Text()) > snapshot.Large:
+		go c.Announce(log, s.Additions, h.name)
+	default:
+		c.Announce(log, s.Additions, h.name)
+	}
+}
+
+// warn logs that a host's file has lost its rules or begun to fail.
+func (s *Site) warn(h *host, state ownfile.State) {
+	message := "the site has no rules of its own; "
+	switch {
+	case state.Copy.Kind == ownfile.Found:
+		message = "the site's robots.txt cannot be fetched; its last good copy stays in force"
+	case s.Additions.Empty():
+		message += "nothing is enforced"
+	case state.Copy.Rules != nil:
+		message += "only the lines that the config adds are served and enforced"
+	case state.Copy.Kind == ownfile.Failed:
+		message += "the lines that the config adds bind all but search engines"
+	default:
+		message += "nothing is enforced or added"
+	}
+	if log := s.logFor(h); log != nil {
+		log.Warn(message, zap.String("site", h.name), zap.Error(state.Latest.Problem), zap.String("fix", state.Latest.Advice()))
+	}
 }

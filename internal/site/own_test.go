@@ -22,9 +22,10 @@ import (
 )
 
 const (
-	closed    = "User-agent: *\nDisallow: /\n"
-	private   = "User-agent: *\nDisallow: /private/\n"
-	bad, fair = "203.0.113.1", "192.0.2.1"
+	closed     = "User-agent: *\nDisallow: /\n"
+	private    = "User-agent: *\nDisallow: /private/\n"
+	secondLook = 400 * time.Millisecond
+	bad, fair  = "203.0.113.1", "192.0.2.1"
 )
 
 type reply struct {
@@ -46,17 +47,18 @@ type backend struct {
 func newBackend(t *testing.T, traps ...string) *backend {
 	core, logs := observer.New(zap.InfoLevel)
 	b := &backend{logs: logs, replies: map[string]reply{"": {200, closed, 0}}, fetches: make(map[string]int)}
-	own := Own{Files: NewFiles(t.Context()), Refresh: time.Minute, Log: zap.New(core), Prepare: b.prepare}
-	b.Site = NewOwn(own, &compose.Additions{Traps: traps}, NewHistory().For(""))
+	own := Own{Refresh: time.Minute, Log: zap.New(core), Prepare: b.prepare}
+	b.Site = New(FromHosts(own, &compose.Additions{Traps: traps}), Place{Names: []string{"*", "named.test"}})
+	NewTables(t.Context()).NewSet([]*Site{b.Site}, time.Now())
 	return b
 }
 
-func (b *backend) prepare(r *http.Request, host string) ownfile.Fetch {
-	return func(ctx context.Context) (int, string, error) {
+func (b *backend) prepare(r *http.Request, host string) (ownfile.Fetch, ownfile.Client) {
+	return func(ctx context.Context, as ownfile.Client, _ func() error) (int, string, error) {
 		b.mu.Lock()
 		b.fetches[host]++
 		a := b.replies[""]
-		for _, key := range []string{host, r.RemoteAddr} {
+		for _, key := range []string{host, as.RemoteAddr} {
 			if own, ok := b.replies[key]; ok {
 				a = own
 			}
@@ -71,7 +73,7 @@ func (b *backend) prepare(r *http.Request, host string) ownfile.Fetch {
 			return 0, "", errors.New("cut off")
 		}
 		return a.status, a.body, nil
-	}
+	}, ownfile.Client{Addr: netip.MustParseAddr(r.RemoteAddr), RemoteAddr: r.RemoteAddr}
 }
 
 func (b *backend) answer(whom string, a reply) {
@@ -105,7 +107,7 @@ func (b *backend) rules(host, address string) string {
 func (b *backend) after(d time.Duration, address string) string {
 	time.Sleep(d)
 	b.rules("a.test", address)
-	time.Sleep(2*fetchTimeout + secondLook)
+	time.Sleep(2*ownfile.Timeout + secondLook)
 	return b.rules("a.test", address)
 }
 
@@ -178,9 +180,8 @@ func TestHalfWrittenFileIsSkipped(t *testing.T) {
 		time.Sleep(secondLook / 2)
 		b.answer("", reply{200, "User-agent: *\nDisallow: /new\n", 0})
 		time.Sleep(secondLook)
-		assert.Equal(t, private, b.rules("a.test", fair))
-		assert.Contains(t, b.after(time.Second, fair), "/new")
-		assert.Len(t, b.Past().Since("a.test", time.Time{}), 1)
+		assert.Contains(t, b.rules("a.test", fair), "/new")
+		assert.Len(t, b.Earlier("a.test", time.Time{}), 1)
 	})
 }
 
@@ -204,7 +205,7 @@ func TestRetriesBackOff(t *testing.T) {
 }
 
 func TestManyAddressesDoNotMultiplyFetches(t *testing.T) {
-	for status, most := range map[int]int{200: 1, 404: 2, 503: 6 * maxFailures, 401: maxRefusals + 59} {
+	for status, most := range map[int]int{200: 1, 404: 2, 503: 6 * 3, 401: 16 + 59} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newBackend(t)
 			b.answer("", reply{status, closed, 0})
@@ -225,7 +226,7 @@ func TestWhoWaits(t *testing.T) {
 		assert.Zero(t, waited(Never))
 		assert.Equal(t, briefWait, waited(Briefly))
 		assert.Zero(t, waited(Briefly))
-		assert.Equal(t, fetchTimeout-briefWait, waited(Long))
+		assert.Equal(t, ownfile.Timeout-briefWait, waited(Long))
 
 		time.Sleep(time.Second)
 		b.answer("", reply{200, closed, time.Second})
@@ -253,40 +254,12 @@ func TestDryRunChangesNothing(t *testing.T) {
 			return b.Find(q).Text()
 		}
 		assert.Equal(t, closed, check())
-		assert.Empty(t, b.own.Files.Status())
+		assert.Empty(t, b.set.Status())
 		b.after(0, fair)
 		time.Sleep(time.Hour)
 		b.answer(bad, reply{403, "", 0})
 		assert.Equal(t, closed, check())
-		assert.True(t, b.own.Files.Status()[0].Up)
-	})
-}
-
-func TestStrangersCannotCrowdOutAHost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b := newBackend(t)
-		b.rules("a.test", fair)
-		for i := range maxSeats + maxStrangers + 500 {
-			b.rules(fmt.Sprint(i), bad)
-			b.rules(fmt.Sprint(i), bad)
-		}
-		assert.Len(t, b.own.Files.Status(), maxSeats+maxStrangers)
-		b.rules("a.test", fair)
-		assert.Equal(t, 1, b.fetched())
-
-		b.answer("", reply{200, "", time.Hour})
-		b.answer("a.test", reply{200, private, 0})
-		time.Sleep(time.Minute)
-		for i := range maxFetches + 10 {
-			b.Find(query(fmt.Sprint("slow", i), bad, Never))
-		}
-		b.rules("a.test", fair)
-		time.Sleep(time.Second)
-		assert.Equal(t, private, b.rules("a.test", fair))
-
-		time.Sleep(time.Hour)
-		b.own.Files.Sweep(time.Now())
-		assert.Empty(t, b.own.Files.seats, "nobody asks for them")
+		assert.True(t, b.set.Status()[0].Up)
 	})
 }
 
@@ -297,6 +270,43 @@ func TestMemoryIsBounded(t *testing.T) {
 		for i := range 60 {
 			b.rules(fmt.Sprint(i), fair)
 		}
-		assert.Len(t, b.own.Files.Status(), (maxSeatsBytes+maxStrangersBytes)/(4<<20))
+		assert.Len(t, b.set.Status(), maxCachedBytes/(4<<20))
+	})
+}
+
+func TestMadeUpHostsCannotCrowdOutRealOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		b.rules("named.test", fair)
+		b.rules("a.test", fair)
+		b.rules("a.test", fair)
+		for i := range maxCachedHosts + 500 {
+			b.rules(fmt.Sprint(i), bad)
+		}
+		assert.Len(t, b.set.Status(), maxCachedHosts+1)
+		b.rules("a.test", fair)
+		assert.Equal(t, 1, b.fetched())
+
+		b.answer("", reply{200, "", time.Hour})
+		time.Sleep(time.Minute)
+		for i := range 3000 {
+			b.Find(query(fmt.Sprint("slow", i), bad, Never))
+		}
+		for _, host := range []string{"a.test", "named.test"} {
+			b.answer(host, reply{200, private, 0})
+			b.rules(host, fair)
+			time.Sleep(time.Second)
+			assert.Equal(t, private, b.rules(host, fair), "it is renewed while others hang")
+		}
+		time.Sleep(ownfile.Timeout)
+	})
+}
+
+func TestEditOnAQuietSite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		b.after(0, bad)
+		b.answer("", reply{200, private, 0})
+		assert.Equal(t, private, b.after(time.Minute, fair), "it does not wait for the other client to come back")
 	})
 }

@@ -1,8 +1,7 @@
 package site
 
 import (
-	"cmp"
-	"maps"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"time"
@@ -15,43 +14,39 @@ import (
 const (
 	maxSavedText    = 16 << 20 // bytes
 	maxSavedUnnamed = 1000
-	// A host that the config does not name is saved once it has been asked for this often.
-	minUses = 3
-	// Earlier rules are saved for as long as anyone might set grace to.
-	historyKeptFor = 30 * 24 * time.Hour
+	// Earlier rules and ages are stored for as long as anyone might set grace to.
+	keptFor = 30 * 24 * time.Hour
 
 	addedMark = "# Added by caddy-robots"
 )
 
-// Saved is the sites' files and earlier rules, as they are kept across restarts.
+// Saved is the tables as they are stored.
 type Saved struct {
 	// Parts are the pieces that the texts are made of. Sites share the lines that a config adds.
 	Parts    [][]byte       `json:"parts"`
 	Files    []SavedFile    `json:"files"`
 	Versions []SavedVersion `json:"versions"`
+	Ages     []Age          `json:"ages"`
 
 	index map[string]int // of the parts
 	size  int
 }
 
-// A SavedFile is a good copy of a host's own file.
+// A SavedFile is a copy of a host's own file. Its text is empty if the host has it no more.
 type SavedFile struct {
-	Server  string    `json:"server"`
-	TLS     bool      `json:"tls"`
 	Host    string    `json:"host"`
-	Named   bool      `json:"named"`
-	Text    []int     `json:"text"` // indexes of parts
-	Since   time.Time `json:"since"`
+	TLS     bool      `json:"tls"`
+	Server  string    `json:"server,omitempty"` // only if several answer for the host
+	Text    []int     `json:"text"`             // indexes of parts
 	Fetched time.Time `json:"fetched"`
 }
 
 // A SavedVersion is rules that were in force.
 type SavedVersion struct {
-	Server string    `json:"server"`
-	Host   string    `json:"host"`
-	Route  string    `json:"route"`
-	Text   []int     `json:"text"`
-	Until  time.Time `json:"until"`
+	Host  string    `json:"host"` // or a pattern
+	Rank  int       `json:"rank,omitempty"`
+	Text  []int     `json:"text"`
+	Until time.Time `json:"until"`
 }
 
 // add returns the parts of a text, or nil if there is no more room.
@@ -99,89 +94,121 @@ func compileInParts(text string, listings map[string]*robots.File) *snapshot.Rul
 	})
 }
 
-// Save returns what is worth keeping of some sites. The rules in force are saved as earlier
-// ones, since the next start may have others.
-func Save(sites []*Site, files *Files, history *History, now time.Time) *Saved {
-	s := &Saved{index: make(map[string]int)}
-	kept := s.addFiles(files, now)
-	for _, site := range sites {
-		site.Remember(now)
-		for _, host := range site.past.Key().Hosts {
-			kept[historyKey{site.past.Key().Server, host}] = true
+// An Inventory is what is worth storing of the tables. It is cheap to take, since it copies no text.
+type Inventory struct {
+	copies           []fileCopy
+	inForce, earlier []version
+	ages             []Age
+}
+
+type fileCopy struct {
+	*host
+	rules   *snapshot.Rules
+	fetched time.Time
+}
+
+// Inventory returns what is worth storing. That includes what this config has no use for, since
+// it may come from a record that is about to be deleted.
+func (set *Set) Inventory(now time.Time) *Inventory {
+	var named, unnamed []fileCopy
+	for _, h := range set.tables.hosts.all() {
+		state := h.file.State()
+		isKnown := state.Copy.Rules != nil || state.Copy.Kind == ownfile.Moved
+		if !h.isReal() || !state.WasGood || !isKnown || now.Sub(state.Fetched) >= ownfile.KeepFor {
+			continue
+		}
+		c := fileCopy{h, snapshot.Empty, state.Fetched}
+		if state.Copy.Kind == ownfile.Found {
+			c.rules = state.Copy.Rules
+		}
+		if h.named.Load() {
+			named = append(named, c)
+		} else {
+			unnamed = append(unnamed, c)
 		}
 	}
-	inForce := NewHistory() // apart, so that hosts which come and go do not fill the history
-	files.remember(inForce, func(f *file) bool { return kept[historyKey{f.key.server, f.key.host}] })
-	for _, key := range slices.SortedFunc(maps.Keys(kept), func(a, b historyKey) int { return cmp.Or(cmp.Compare(a.server, b.server), cmp.Compare(a.host, b.host)) }) {
-		history.mu.Lock()
-		versions, _ := history.hosts.Peek(key)
-		history.mu.Unlock()
-		latest, _ := inForce.hosts.Peek(key)
-		for _, v := range slices.Concat(versions, latest) {
-			if now.Sub(v.until) > historyKeptFor {
-				continue
-			}
-			if text := s.add(v.Text()); text != nil {
-				s.Versions = append(s.Versions, SavedVersion{key.server, key.host, v.route, text, v.until})
-			}
+	slices.SortFunc(unnamed, func(a, b fileCopy) int { return b.fetched.Compare(a.fetched) })
+	inv := &Inventory{copies: append(named, unnamed[:min(len(unnamed), maxSavedUnnamed)]...), ages: set.tables.ages.all()}
+
+	hosts := make([]*host, len(inv.copies))
+	for i, c := range inv.copies {
+		hosts[i] = c.host
+	}
+	inv.inForce = set.inForce(hosts, now)
+	inv.earlier = slices.DeleteFunc(set.tables.history.all(), func(v version) bool { return v.fleeting || now.Sub(v.until) > keptFor })
+	slices.SortFunc(inv.earlier, func(a, b version) int { return b.until.Compare(a.until) })
+	return inv
+}
+
+var sumSeed = maphash.MakeSeed()
+
+// Sum returns a number that changes when rules or traps do, and not with the time alone.
+func (inv *Inventory) Sum() (sum uint64) {
+	type item struct {
+		list, name, content string
+		number              int64
+	}
+	for _, c := range inv.copies {
+		sum += maphash.Comparable(sumSeed, item{"copies", c.name, c.rules.Hash, 0})
+	}
+	for list, versions := range map[string][]version{"in force": inv.inForce, "earlier": inv.earlier} {
+		for _, v := range versions {
+			sum += maphash.Comparable(sumSeed, item{list, v.name, v.Hash, int64(v.rank)})
+		}
+	}
+	for _, a := range inv.ages {
+		sum += maphash.Comparable(sumSeed, item{"ages", a.Name, a.Trap, later(a.Since, a.Removed).UnixNano()})
+	}
+	return sum
+}
+
+// Saved returns the inventory as it is stored. The rules in force are saved as lasting until
+// some time, since the next start may have others.
+func (inv *Inventory) Saved(inForceUntil time.Time) *Saved {
+	s := &Saved{Ages: inv.ages, index: make(map[string]int)}
+	for _, c := range inv.copies {
+		if text := s.add(c.rules.Text()); text != nil {
+			s.Files = append(s.Files, SavedFile{c.name, c.tls, c.origin, text, c.fetched})
+		}
+	}
+	for i, v := range slices.Concat(inv.inForce, inv.earlier) {
+		if i < len(inv.inForce) {
+			v.until = inForceUntil
+		}
+		if text := s.add(v.Text()); text != nil {
+			s.Versions = append(s.Versions, SavedVersion{v.name, v.rank, text, v.until})
 		}
 	}
 	return s
 }
 
-// addFiles saves the good copies of real hosts, and returns those hosts.
-func (s *Saved) addFiles(files *Files, now time.Time) map[historyKey]bool {
-	type candidate struct {
-		SavedFile
-		text string
+// Merge takes in what a process has saved. Doing that twice, or in another order, changes
+// nothing. Call [Set.UpdateAges] afterwards.
+func (set *Set) Merge(s *Saved, now time.Time) {
+	t := set.tables
+	for _, a := range s.Ages {
+		t.ages.merge(a)
 	}
-	var all []candidate
-	files.each(func(f *file) {
-		if f.Kind == ownfile.Found && now.Sub(f.fetched) < keepFor && (f.named || f.uses >= minUses) {
-			all = append(all, candidate{SavedFile{f.key.server, f.key.tls, f.key.host, f.named, nil, f.since, f.fetched}, f.Owner.Text()})
-		}
-	})
-	slices.SortFunc(all, func(a, b candidate) int { return a.Since.Compare(b.Since) })
-	kept, unnamed := make(map[historyKey]bool), 0
-	for _, c := range all {
-		if !c.Named {
-			if unnamed++; unnamed > maxSavedUnnamed {
-				continue
-			}
-		}
-		if c.Text = s.add(c.text); c.Text != nil {
-			s.Files, kept[historyKey{c.Server, c.Host}] = append(s.Files, c.SavedFile), true
-		}
-	}
-	return kept
-}
-
-// Restore takes in what was saved. Whatever has been learnt since stays.
-func (s *Saved) Restore(files *Files, history *History, now time.Time) {
 	listings := make(map[string]*robots.File)
 	for _, v := range s.Versions {
-		if text, ok := s.text(v.Text); ok && now.Sub(v.Until) < historyKeptFor {
-			history.record(historyKey{v.Server, v.Host}, version{compileInParts(text, listings), v.Route, v.Until})
+		if v.Until.After(now) {
+			v.Until = now
+		}
+		if text, ok := s.text(v.Text); ok && now.Sub(v.Until) < keptFor {
+			t.history.note(version{Rules: compileInParts(text, listings), name: v.Host, rank: v.Rank, until: v.Until})
 		}
 	}
-	for _, saved := range s.Files {
-		text, ok := s.text(saved.Text)
-		if !ok || now.Sub(saved.Fetched) >= keepFor {
+	for _, f := range s.Files {
+		text, ok := s.text(f.Text)
+		if !ok || now.Sub(f.Fetched) >= ownfile.KeepFor {
 			continue
 		}
-		handler := new(Key)
-		if saved.Named {
-			handler.Hosts = []string{saved.Host}
+		h := t.hosts.get(hostKey{f.Host, f.TLS, f.Server}, set.byName[f.Host] != nil)
+		h.uses.Store(minUses)
+		if !f.Fetched.After(h.file.State().Fetched) && h.file.State().Copy.Rules != nil {
+			continue // there is no need to compile it
 		}
-		f, copy := files.get(fileKey{saved.Server, saved.TLS, saved.Host}, handler), ownfile.ReadBody(text)
-		f.mu.Lock()
-		if f.Owner == nil && copy.Kind == ownfile.Found {
-			f.Answer, f.settled, f.since, f.fetched, f.used, f.uses, f.retry = copy, true, saved.Since, saved.Fetched, now, minUses, 0
-			if f.checked.IsZero() {
-				f.latest.Kind = ownfile.Found // until the first request has it fetched again
-			}
-		}
-		f.mu.Unlock()
-		files.resize(f)
+		h.file.Restore(ownfile.ReadBody(text), f.Fetched)
+		t.hosts.resize(h)
 	}
 }

@@ -1,17 +1,21 @@
-// Package site holds one handler's rules for the hosts that it serves.
+// Package site holds each directive's rules, now and earlier.
 //
-// The rules have two parts. The owner's robots.txt is text from the config, a
-// local file, or whatever each host answers at /robots.txt ([Files]). The config
-// may add lines to it ([Additions]). A [Site] composes the two into the
-// [Snapshot] that is both served and enforced, and records in a [History] the
-// snapshots that it replaces, since crawlers may still hold those.
+// The rules have two parts. The owner's robots.txt is text from the config, a local file, or
+// whatever each host answers at /robots.txt. The config may add lines to it. A [Site] composes
+// the two into the snapshot that is both served and enforced.
+//
+// A Site belongs to one config, and so does the [Set] of all its sites. What outlives a config
+// is in the [Tables]: hosts' own files, the rules that crawlers may still hold, and the ages of
+// traps.
 package site
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"net/netip"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -22,59 +26,92 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// A Site is the rules of one handler. It is safe for concurrent use.
-type Site struct {
-	Assets Assets
-
-	additions *compose.Additions
-	past      *Past
+// A Source is where a directive's rules come from.
+type Source struct {
+	Additions *compose.Additions
+	Mode      string // as the status shows it; empty for a directive with no options
 
 	// The owner's robots.txt comes from exactly one of these.
 	text *snapshot.Rules
 	file *source.File[*snapshot.Rules]
 	own  *Own
-
-	// view is the composition of the text or the file. For hosts' own files, which
-	// each have a view, it is that of the added lines alone.
-	view   view
-	traps  atomic.Pointer[map[string]time.Time] // when each was laid
-	recent atomic.Pointer[recent]
 }
 
-// NewText returns a site whose robots.txt is text.
-func NewText(text string, additions *compose.Additions, past *Past) (*Site, error) {
+// FromText returns the source for a robots.txt in the config.
+func FromText(text string, additions *compose.Additions) (*Source, error) {
 	if len(text) > robots.MaxSize {
 		return nil, fmt.Errorf("text: %w", source.TooLarge(int64(len(text)), robots.MaxSize))
 	}
-	return &Site{text: snapshot.Compile(text), additions: additions, past: past}, nil
+	return &Source{text: snapshot.Compile(text), Additions: additions}, nil
 }
 
-// NewFile returns a site whose robots.txt is a file, which must be readable now.
-func NewFile(path string, additions *compose.Additions, past *Past) (*Site, error) {
+// FromFile returns the source for a file, which must be readable now.
+func FromFile(path string, additions *compose.Additions) (*Source, error) {
 	file, err := source.OpenFile(path, robots.MaxSize, func(text string) (*snapshot.Rules, error) { return snapshot.Compile(text), nil })
 	if err != nil {
 		return nil, err
 	}
-	return &Site{file: file, additions: additions, past: past}, nil
+	return &Source{file: file, Additions: additions}, nil
 }
 
-// NewOwn returns a site whose robots.txt is what each host answers itself.
-func NewOwn(own Own, additions *compose.Additions, past *Past) *Site {
-	return &Site{own: &own, additions: additions, past: past}
+// FromHosts returns the source for what each host answers itself.
+func FromHosts(own Own, additions *compose.Additions) *Source {
+	return &Source{own: &own, Additions: additions}
 }
 
 // IsOwn reports whether the owner's robots.txt is what each host answers itself.
-func (s *Site) IsOwn() bool { return s.own != nil }
+func (s *Source) IsOwn() bool { return s.own != nil }
 
 // Serves reports whether the handler must answer /robots.txt, because the rules
 // are not simply what the host would answer.
-func (s *Site) Serves() bool { return s.own == nil || !s.additions.Empty() }
+func (s *Source) Serves() bool { return s.own == nil || !s.Additions.Empty() }
 
-// Additions returns the lines that the config adds.
-func (s *Site) Additions() *compose.Additions { return s.additions }
+func (s *Source) owner() *snapshot.Rules {
+	if s.file != nil {
+		return s.file.Copy().Value
+	}
+	return s.text
+}
 
-// Past returns the site's earlier rules.
-func (s *Site) Past() *Past { return s.past }
+// A Site is the rules of one directive. Once it is in a set, it is safe for concurrent use.
+type Site struct {
+	*Source
+	Place
+	Assets Assets
+
+	names string // for people to read
+	set   *Set
+	// rank tells the directives of one host apart, by their order. Most have rank 0.
+	rank int
+	// origin tells apart two servers that answer for one host, and so may each have their own
+	// file. Otherwise it is empty, so that a new port or address keeps the copy.
+	origin string
+
+	// view is the composition of the text or the file. For hosts' own files, which
+	// each have a view, it is that of the added lines alone.
+	view view
+}
+
+// New returns the site of a directive, for [Tables.NewSet].
+func New(source *Source, place Place) *Site {
+	return &Site{Source: source, Place: place, names: strings.Join(place.Names, ", ")}
+}
+
+// Alone returns a site that has the same rules on every host, and tables of its own. additions
+// may be nil.
+func Alone(owner *snapshot.Rules, additions *compose.Additions) *Site {
+	s := New(&Source{text: owner, Additions: cmp.Or(additions, new(compose.Additions))}, Place{Names: []string{"*"}})
+	NewTables(context.Background()).NewSet([]*Site{s}, time.Now())
+	return s
+}
+
+// Label returns a host as the config names it, which no client can choose.
+func (s *Site) Label(host string) string {
+	if s.spellsOut(host) {
+		return host
+	}
+	return s.names
+}
 
 // Patience is how long a request may wait for rules.
 type Patience uint8
@@ -109,53 +146,20 @@ type Found struct {
 
 // Find returns the rules for a request.
 func (s *Site) Find(q Query) Found {
-	if s.own != nil {
+	if s.IsOwn() {
 		return s.findOwn(q)
 	}
-	var rules Found
-	if q.Patience != Never {
-		rules.Waited = s.await(q)
+	found := Found{Waited: s.awaitLists(q)}
+	if c := s.compose(&s.view, s.owner(), nil, q); c != nil {
+		found.Rules, found.Owner = c.Served, c.Owner
 	}
-	if c := s.compose(&s.view, s.owner(), "", q); c != nil {
-		rules.Rules, rules.Owner = c.Served, c.Owner
-	}
-	return rules
-}
-
-// A recent is the last answer that Find gave for a host's own file.
-type recent struct {
-	host  string
-	tls   bool
-	rules *snapshot.Rules
-	at    time.Time
-}
-
-// recentFor is how long Settled repeats an answer. In that time people's requests set
-// off no fetch, and may meet the rules from before an edit.
-const recentFor = 20 * time.Millisecond
-
-// Settled returns a host's rules if that takes no lock, and otherwise nil.
-func (s *Site) Settled(host string, tls bool, now time.Time) *snapshot.Rules {
-	if s.own == nil {
-		return s.Find(Query{Now: now}).Rules
-	}
-	if r := s.recent.Load(); r != nil && r.host == host && r.tls == tls && now.Sub(r.at) < recentFor {
-		return r.rules
-	}
-	return nil
-}
-
-func (s *Site) owner() *snapshot.Rules {
-	if s.file != nil {
-		return s.file.Copy().Value
-	}
-	return s.text
+	return found
 }
 
 // Poll applies an edit of the file, and logs new rules. Unless it is thorough, it trusts
 // the file's size and time to show an edit. Only one goroutine may call it.
 func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
-	if s.own != nil {
+	if s.IsOwn() {
 		return
 	}
 	if s.file != nil && thorough {
@@ -163,50 +167,16 @@ func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
 	} else if s.file != nil {
 		s.file.Glance(log)
 	}
-	if c := s.compose(&s.view, s.owner(), "", Query{Now: now, Patience: Long}); s.view.isNews(c) {
-		c.Announce(log, s.additions, s.past.Key().Names())
+	c := s.compose(&s.view, s.owner(), nil, Query{Now: now, Patience: Long})
+	if isNews := s.view.markLogged(c); !isNews {
+		return
 	}
-}
-
-// Remember records in the history that the text's or the file's rules were in
-// force at now.
-func (s *Site) Remember(now time.Time) {
-	if c := s.view.current.Load(); s.own == nil && c != nil && c.mayBeKnown(now) {
-		s.past.record("", c.Served, now)
+	t, key := s.set.tables, logKey{s.names, s.rank}
+	t.mu.Lock()
+	logged, _ := t.logged.Get(key)
+	t.logged.Set(key, c.Served.Hash, 0)
+	t.mu.Unlock()
+	if logged != c.Served.Hash { // a reload is no new version
+		c.Announce(log, s.Additions, s.names)
 	}
-}
-
-// A Legacy is what a site leaves to its successor in the next config.
-type Legacy struct {
-	Announced string               // the hash of the rules that were last logged
-	Traps     map[string]time.Time // when each was laid
-}
-
-// Legacy returns what the site's successor should inherit.
-func (s *Site) Legacy() Legacy {
-	var l Legacy
-	if hash := s.view.announced.Load(); hash != nil {
-		l.Announced = *hash
-	}
-	if traps := s.traps.Load(); traps != nil {
-		l.Traps = *traps
-	}
-	return l
-}
-
-// Inherit takes over a predecessor's legacy. Traps that it lacks are laid now.
-func (s *Site) Inherit(l Legacy, now time.Time) {
-	s.view.announced.Store(&l.Announced)
-	laid := make(map[string]time.Time)
-	for _, path := range s.additions.Traps {
-		if laid[path] = now; !l.Traps[path].IsZero() {
-			laid[path] = l.Traps[path]
-		}
-	}
-	s.traps.Store(&laid)
-}
-
-// Alone returns a site that has these rules on every host, and shares nothing.
-func Alone(rules *snapshot.Rules) *Site {
-	return &Site{text: rules, additions: new(compose.Additions), past: NewHistory().For("")}
 }

@@ -1,7 +1,8 @@
 package site
 
 import (
-	"github.com/caddyrobots/caddy-robots/internal/ownfile"
+	"cmp"
+
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -41,34 +42,42 @@ func (s *Status) describe(c *composition) {
 	}
 }
 
-// Status returns the state of the text's or the file's rules.
-func (s *Site) Status() Status {
-	status := Status{Site: s.past.Key().Names(), Health: source.Health{Source: "text", Up: true}}
-	if s.file != nil {
-		status.Health = s.file.Health()
-	}
-	status.describe(s.view.current.Load())
-	return status
-}
-
-// Status returns the state of each host's own file. A host that has none is up,
-// and its problem says that it has none.
-func (fs *Files) Status() []Status {
-	var all []Status
-	fs.each(func(f *file) {
-		s := Status{Site: f.key.host, Health: source.Health{Source: OwnSource, Up: f.latest.Kind == ownfile.Found || f.latest.Kind == ownfile.Absent}}
-		if f.latest.Problem != nil {
-			s.Problem, s.Advice = f.latest.Problem.Error(), f.latest.Advice()
+// Status returns the state of each text and file, and of each host's own file. A host that has
+// none is up, and its problem says that it has none.
+func (set *Set) Status() []Status {
+	const defaultMode = "enforce"
+	all := []Status{}
+	for _, s := range set.sites {
+		if s.IsOwn() {
+			continue
 		}
-		if f.Owner != nil {
-			s.Updated = f.fetched
-			for _, v := range f.views {
-				if c := v.current.Load(); c != nil && (s.Hash == "" || c.Served != f.Owner) {
-					s.describe(c)
-				}
+		status := Status{Site: s.names, Mode: s.Mode, Health: source.Health{Source: "text", Up: true}}
+		if s.file != nil {
+			status.Health = s.file.Health()
+		}
+		status.describe(s.view.current.Load())
+		all = append(all, status)
+	}
+	for _, h := range set.tables.hosts.all() {
+		users, state := set.users(h), h.file.State()
+		if len(users) == 0 {
+			continue // it is another config's
+		}
+		status := Status{Site: h.name, Health: source.Health{Source: OwnSource, Up: state.Latest.IsClear()}}
+		if state.Latest.Problem != nil {
+			status.Problem, status.Advice = state.Latest.Problem.Error(), state.Latest.Advice()
+		}
+		if state.Copy.Rules != nil {
+			status.Updated = state.Fetched
+		}
+		for _, s := range users {
+			status.Mode = cmp.Or(status.Mode, s.Mode)
+			if state.Copy.Rules != nil && (status.Hash == "" || s.Serves()) {
+				status.describe(h.composition(s.rank))
 			}
 		}
-		all = append(all, s)
-	})
+		status.Mode = cmp.Or(status.Mode, defaultMode)
+		all = append(all, status)
+	}
 	return all
 }

@@ -10,34 +10,34 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
 
-// A view is what one handler makes of one owner's file.
+// A view is what one directive makes of one owner's file.
 type view struct {
 	current   atomic.Pointer[composition]
-	announced atomic.Pointer[string] // the hash that was last logged
+	logged    atomic.Pointer[string] // the hash of the rules that were last logged
 	composing sync.Mutex
 }
 
-// isNews reports whether c has yet to be logged, and notes that it now has been.
-func (v *view) isNews(c *composition) bool {
-	if last := v.announced.Load(); last != nil && *last == c.Served.Hash {
+// markLogged notes that c is being logged, and reports whether it had yet to be.
+func (v *view) markLogged(c *composition) (isNews bool) {
+	if last := v.logged.Load(); last != nil && *last == c.Served.Hash {
 		return false
 	}
-	last := v.announced.Swap(new(c.Served.Hash))
+	last := v.logged.Swap(new(c.Served.Hash))
 	return last == nil || *last != c.Served.Hash
 }
 
 // compose brings a view up to date, and returns its composition. A request that
-// may not wait for a large file gets the previous one, which may be nil. host is
-// empty if the view is for all of the handler's hosts.
-func (s *Site) compose(v *view, owner *snapshot.Rules, host string, q Query) *composition {
-	c, added := v.current.Load(), s.additions.Current()
+// may not wait for a large file gets the previous one, which may be nil. h is
+// nil if the view is for all of the directive's hosts.
+func (s *Site) compose(v *view, owner *snapshot.Rules, h *host, q Query) *composition {
+	c, added := v.current.Load(), s.Additions.Current()
 	switch {
 	case c.isOf(owner, added):
-	case q.Patience == Long || s.additions.Empty() || len(owner.Text())+added.Size <= snapshot.Large:
+	case q.Patience == Long || s.Additions.Empty() || len(owner.Text())+added.Size <= snapshot.Large:
 		v.composing.Lock()
-		c = s.recompose(v, owner, host, q.Now)
+		c = s.recompose(v, owner, h, q.Now)
 	case v.composing.TryLock():
-		go s.recompose(v, owner, host, q.Now)
+		go s.recompose(v, owner, h, q.Now)
 	}
 	if q.Serving && c != nil {
 		c.wasServed.Store(true)
@@ -46,21 +46,28 @@ func (s *Site) compose(v *view, owner *snapshot.Rules, host string, q Query) *co
 }
 
 // recompose is called with v.composing held, and releases it.
-func (s *Site) recompose(v *view, owner *snapshot.Rules, host string, now time.Time) *composition {
+func (s *Site) recompose(v *view, owner *snapshot.Rules, h *host, now time.Time) *composition {
 	defer v.composing.Unlock()
-	old, added := v.current.Load(), s.additions.Current()
+	old, added := v.current.Load(), s.Additions.Current()
 	if old.isOf(owner, added) {
 		return old
 	}
-	if !s.additions.Empty() && len(owner.Text())+added.Size > snapshot.Large {
+	if !s.Additions.Empty() && len(owner.Text())+added.Size > snapshot.Large {
 		snapshot.LargeWork.Lock()
 		defer snapshot.LargeWork.Unlock()
 	}
-	c := &composition{Composition: s.additions.Compose(owner, added), made: now}
-	v.current.Store(c)
-	provisional := s.own != nil && v == &s.view
-	if old != nil && old.Served != c.Served && !provisional && (!old.Partial || old.wasServed.Load()) {
-		s.past.record(host, old.Served, now)
+	c := &composition{Composition: s.Additions.Compose(owner, added), made: now}
+	defer v.current.Store(c) // once the old rules are in the history
+	provisional := s.IsOwn() && h == nil
+	if old == nil || old.Served == c.Served || provisional || old.Partial && !old.wasServed.Load() {
+		return c
+	}
+	names := s.Names
+	if h != nil {
+		names = []string{h.name}
+	}
+	for _, name := range names {
+		s.set.tables.history.note(version{Rules: old.Served, name: name, rank: s.rank, until: now, fleeting: h != nil && !h.isReal()})
 	}
 	return c
 }
@@ -69,8 +76,11 @@ func (s *Site) recompose(v *view, owner *snapshot.Rules, host string, now time.T
 // so that the first robots.txt served is not without them.
 const listWait = time.Second
 
-// await waits for included lists, as long as the request may.
-func (s *Site) await(q Query) (waited time.Duration) {
+// awaitLists waits for included lists, as long as the request may.
+func (s *Site) awaitLists(q Query) (waited time.Duration) {
+	if q.Patience == Never {
+		return 0
+	}
 	ctx, patience := context.Background(), listWait
 	if q.HTTP != nil {
 		ctx = q.HTTP.Context()
@@ -78,7 +88,7 @@ func (s *Site) await(q Query) (waited time.Duration) {
 	if q.Patience == Briefly {
 		patience = briefWait
 	}
-	return s.additions.Await(ctx, q.Now, patience)
+	return s.Additions.Await(ctx, q.Now, patience)
 }
 
 // A composition is rules that a view has had.
@@ -92,8 +102,11 @@ func (c *composition) isOf(owner *snapshot.Rules, added *compose.Version) bool {
 	return c != nil && c.IsOf(owner, added)
 }
 
-// mayBeKnown reports whether a crawler may hold these rules. Those that stood for a
+// mayBeKnown reports whether a crawler may hold these rules, which may be nil. Those that stood for a
 // moment while a list loaded, and that nobody was given, earn nobody any grace.
 func (c *composition) mayBeKnown(now time.Time) bool {
+	if c == nil {
+		return false
+	}
 	return !c.Partial || c.wasServed.Load() || now.Sub(c.made) > time.Minute
 }

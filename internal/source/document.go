@@ -17,11 +17,10 @@ import (
 )
 
 const (
-	formatVersion  = 1
-	renewAfter     = 24 * time.Hour
-	firstRetry     = 10 * time.Second
-	longestRetry   = time.Hour
-	storageTimeout = 10 * time.Second
+	formatVersion = 1
+	renewAfter    = 24 * time.Hour
+	firstRetry    = 10 * time.Second
+	longestRetry  = time.Hour
 )
 
 // Storage is the part of Caddy's storage that a document needs.
@@ -34,7 +33,7 @@ type Storage interface {
 // configs, so it keeps none of this.
 type Env struct {
 	Context context.Context // ends background work; nil never ends
-	Storage Storage         // nil keeps nothing across restarts
+	Storage Storage         // must time out by itself; nil keeps nothing across restarts
 	Log     *zap.Logger     // nil logs nothing
 }
 
@@ -134,10 +133,8 @@ func (d *Document[T]) key() string {
 }
 
 func (d *Document[T]) load(env Env) {
-	ctx, cancel := context.WithTimeout(env.Context, storageTimeout)
-	defer cancel()
 	var s stored
-	data, err := env.Storage.Load(ctx, d.key())
+	data, err := env.Storage.Load(env.Context, d.key())
 	if err == nil {
 		err = json.Unmarshal(data, &s)
 	}
@@ -181,11 +178,9 @@ func (d *Document[T]) fetch(env Env) {
 	d.due.Store(new(time.Now().Add(renewAfter)))
 	d.settle()
 
-	ctx, cancel := context.WithTimeout(env.Context, storageTimeout)
-	defer cancel()
 	data, err := json.Marshal(s)
 	if err == nil {
-		err = env.Storage.Store(ctx, d.key(), data)
+		err = env.Storage.Store(env.Context, d.key(), data)
 	}
 	if err != nil {
 		env.Log.Warn("a list cannot be stored; a restart will have to fetch it", zap.String("url", Redact(d.url)), zap.Error(err))

@@ -1,3 +1,4 @@
+// Package stats counts what was decided.
 package stats
 
 import (
@@ -12,6 +13,9 @@ const Other = "other"
 
 const (
 	keptHours = 7 * 24
+	// KeptFor is how long the count of an hour is kept.
+	KeptFor = keptHours * time.Hour
+
 	// Past maxKinds, decisions are counted without their site and rule. The kinds that
 	// are left are bounded by the catalogue.
 	maxKinds = 10_000
@@ -36,7 +40,7 @@ type Kind struct {
 // A Series is how often one kind of decision was made.
 type Series struct {
 	Kind
-	Total uint64 `json:"total"`
+	Total uint64 `json:"-"`     // since the process began, or in a sum, of its hours
 	Hours []Hour `json:"hours"` // of the last week that had any, in order
 }
 
@@ -65,17 +69,23 @@ func (l *Ledger) Add(kind Kind, now time.Time) {
 	s.add(Hour{now.Unix() / 3600, 1})
 }
 
-// Restore adds counts that were kept from an earlier run.
-func (l *Ledger) Restore(all []Series) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, old := range all {
-		s := l.find(old.Kind)
-		s.Total += old.Total
-		for _, hour := range old.Hours {
-			s.add(hour)
+// WeekStart returns the start of the earliest hour that is kept.
+func WeekStart(now time.Time) time.Time { return Hour{Number: now.Unix()/3600 - keptHours + 1}.Start() }
+
+// Sum adds up the last week of several processes' counts.
+func Sum(all []Series, now time.Time) []Series {
+	var sum Ledger
+	start := WeekStart(now)
+	for _, part := range all {
+		for _, hour := range part.Hours {
+			if !hour.Start().Before(start) {
+				s := sum.find(part.Kind)
+				s.Total += hour.Count
+				s.add(hour)
+			}
 		}
 	}
+	return sum.All()
 }
 
 func (l *Ledger) find(kind Kind) *Series {

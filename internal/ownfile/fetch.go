@@ -1,0 +1,194 @@
+package ownfile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Timeout is how long a fetch may take.
+	Timeout = 5 * time.Second
+	// secondLook is the pause before the second fetch of a pending answer. It lets a file that
+	// is being saved become whole.
+	secondLook = 400 * time.Millisecond
+
+	maxFetches      = 64
+	maxWaiting      = 2000
+	maxLargeFetches = 2
+)
+
+var errTimeout = errors.New("no answer in 5 s")
+
+// A Fetch asks a site for its /robots.txt in a client's name. It follows the redirects that
+// stay on the site, and returns the status of any other. It calls reserve, which waits for
+// memory, before it holds more than [snapshot.Large] bytes.
+type Fetch func(ctx context.Context, as Client, reserve func() error) (status int, body string, err error)
+
+// A Job is what it takes to renew a file. It may run after its request has ended.
+type Job struct {
+	Fetcher *Fetcher
+	Fetch   Fetch
+	Client  Client
+	Named   bool // the config spells out the host
+
+	// Ended is called before those who wait go on. worse reports that the file has just lost
+	// its rules or begun to fail.
+	Ended func(after State, worse bool)
+}
+
+// A Fetcher bounds the fetches of all files. A client can make up any number of hosts, so
+// those with no good copy wait for one of a few slots. The others need none: each has one
+// fetch at a time, and their number is bounded. It is safe for concurrent use.
+type Fetcher struct {
+	ctx               context.Context
+	slots, largeSlots chan struct{}
+	waiting           atomic.Int32
+}
+
+// NewFetcher returns a fetcher whose work ends with ctx.
+func NewFetcher(ctx context.Context) *Fetcher {
+	return &Fetcher{ctx: ctx, slots: make(chan struct{}, maxFetches), largeSlots: make(chan struct{}, maxLargeFetches)}
+}
+
+// take waits for a slot.
+func take(ctx context.Context, slots chan struct{}) error {
+	select {
+	case slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// A run is a job under way.
+type run struct {
+	Job
+	queues  bool // for a slot
+	isLarge bool // it holds a slot for a large file, until its rules are ready
+}
+
+// Try makes one fetch, whose answer changes no file.
+func (j Job) Try() Answer {
+	r := &run{Job: j}
+	defer r.release()
+	return r.ask(j.Client)
+}
+
+func (r *run) ask(as Client) Answer {
+	// A deadline would count against the backend in Caddy's health checks, and a cancellation
+	// does not.
+	ctx, cancel := context.WithCancelCause(r.Fetcher.ctx)
+	defer cancel(nil)
+	timer := time.AfterFunc(Timeout, func() { cancel(errTimeout) })
+	defer timer.Stop()
+	if r.queues {
+		if err := take(ctx, r.Fetcher.slots); err != nil {
+			return Answer{Kind: Failed, Problem: err}
+		}
+		defer func() { <-r.Fetcher.slots }()
+	}
+	status, body, err := r.Fetch(ctx, as, func() (err error) {
+		if !r.isLarge {
+			err = take(ctx, r.Fetcher.largeSlots)
+			r.isLarge = err == nil
+		}
+		return err
+	})
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		return Answer{Kind: Failed, Problem: err}
+	}
+	return read(status, body)
+}
+
+func (r *run) release() {
+	if r.isLarge {
+		<-r.Fetcher.largeSlots
+	}
+	if r.queues {
+		r.Fetcher.waiting.Add(-1)
+	}
+}
+
+// start begins a job, unless too many wait already. f.mu must be held.
+func (f *File) start(job Job, now time.Time, refresh time.Duration) {
+	r := &run{Job: job, queues: !job.Named && f.state.Copy.Kind != Found}
+	if r.queues {
+		if job.Fetcher.waiting.Load() >= maxWaiting {
+			return
+		}
+		job.Fetcher.waiting.Add(1)
+	}
+	if !f.isScheduled(now, refresh) {
+		f.retry /= 2 // a try for another address does not slow the retries
+	} else if f.state.Copy.Kind == Found || f.state.Latest.Kind == Failed {
+		f.tried = nil // a new round of other addresses
+	}
+	f.state.Began, f.state.Done = now, make(chan struct{})
+	go f.renew(r)
+}
+
+func (f *File) renew(r *run) {
+	defer r.release()
+	answer, by, counts := r.ask(r.Client), r.Client, true
+	f.mu.Lock()
+	before, wasFailing, isPending := f.state, !f.failing.IsZero(), f.isChangedBy(answer)
+	f.mu.Unlock()
+	if isPending {
+		answer, by, counts = f.confirm(r, answer)
+	}
+
+	f.mu.Lock()
+	if counts {
+		f.learn(answer, by, time.Now())
+	}
+	after, worse := f.state, !wasFailing && !f.failing.IsZero()
+	f.mu.Unlock()
+	if after.Copy.Kind != Found {
+		worse = before.Checked.IsZero() || after.Copy.Kind != before.Copy.Kind
+	}
+	r.Ended(after, worse && r.Fetcher.ctx.Err() == nil)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	close(f.state.Done)
+	f.state.Done = nil
+}
+
+// confirm makes the second fetch for a pending answer, and returns the answer that counts. If
+// neither does, it arranges the next try.
+func (f *File) confirm(r *run, pending Answer) (_ Answer, by Client, counts bool) {
+	select {
+	case <-time.After(secondLook):
+	case <-r.Fetcher.ctx.Done():
+	}
+	f.mu.Lock()
+	other := cmp.Or(f.otherClient(r.Client.network(), time.Now()), r.Client)
+	f.mu.Unlock()
+	second := r.ask(other)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	differs, unchanged := f.isChangedBy(second), second.agrees(f.state.Copy)
+	switch {
+	case differs && second.Kind != Found && pending.Kind == Found && other != r.Client:
+		return pending, r.Client, true // the file was edited, and the other address is blocked
+	case differs && (second.Kind == Found || pending.Kind != Found):
+		return second, other, true
+	}
+	f.state.Checked = time.Now()
+	f.backOff()
+	if unchanged {
+		f.state.Fetched, f.retry = f.state.Checked, 0
+	}
+	switch {
+	case other == r.Client: // the file is being saved
+	case unchanged:
+		f.exclude(r.Client)
+	default:
+		f.exclude(other)
+	}
+	return Answer{}, Client{}, false
+}

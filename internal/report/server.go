@@ -1,0 +1,94 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/redis"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/state"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
+)
+
+// maxListed bounds the sites in a reply.
+const maxListed = 1000
+
+// A Server is a running config, and the state of its process.
+type Server struct {
+	State     *state.State
+	Sites     *site.Set
+	Verifier  *verify.Verifier // may be nil
+	Redis     *redis.Store     // may be nil
+	HoldsBans bool             // the config has a use for bans
+}
+
+// health returns the part of the status that has no counts.
+func (s *Server) health(now time.Time) Status {
+	status := Status{Sites: s.Sites.Status(), Lists: append([]source.Health{}, s.Verifier.Health()...)}
+	for _, site := range s.Sites.All() {
+		status.Lists = append(status.Lists, site.Additions.Health()...)
+	}
+	slices.SortFunc(status.Lists, func(a, b source.Health) int { return cmp.Compare(a.Source, b.Source) })
+	status.Lists = slices.CompactFunc(status.Lists, func(a, b source.Health) bool { return a.Source == b.Source })
+	if s.Redis != nil {
+		status.Redis = new(s.Redis.Health())
+	}
+	if s.HoldsBans {
+		status.Bans = s.State.Bans.Count(now)
+	}
+	return status
+}
+
+func (s *Server) status(counts state.Counts, now time.Time) Status {
+	status := s.health(now)
+	status.Since, status.Bots, status.Lines = counts.Since, countBots(counts.Series), counts.Lines
+	load := make(map[string]uint64)
+	for _, series := range counts.Series {
+		load[series.Site] += series.Total
+	}
+	for i := range status.Sites {
+		status.Sites[i].Requests = load[status.Sites[i].Site]
+	}
+	slices.SortStableFunc(status.Sites, func(a, b site.Status) int {
+		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Site, b.Site))
+	})
+	return status
+}
+
+// Status returns the server's health, and the counts of the last week.
+func (s *Server) Status(now time.Time) Status {
+	status := s.status(s.State.Counts(now), now)
+	status.Sites = status.Sites[:min(len(status.Sites), maxListed)]
+	return status
+}
+
+// Report returns the report on the last "day" or "week", for one site or for all. scopes are the
+// names under which that site's bans are kept.
+func (s *Server) Report(name, period string, scopes []string, now time.Time) *Report {
+	const maxShown = 50
+	counts := s.State.Counts(now)
+	live := &Live{Site: name, Period: period, Status: s.status(counts, now)}
+	for _, series := range counts.Series {
+		live.Names = append(live.Names, series.Site)
+	}
+	live.Names = slices.Compact(slices.Sorted(slices.Values(live.Names)))
+
+	held := s.State.Bans.All(now)
+	if name != "" {
+		place := site.Place{Names: strings.Split(name, ", ")}
+		held = slices.DeleteFunc(held, func(b bans.Ban) bool { return !place.Covers(b.Site) && !slices.Contains(scopes, b.Site) })
+		live.Status.Sites = slices.DeleteFunc(live.Status.Sites, func(s site.Status) bool {
+			return !place.Covers(s.Site) && !slices.Contains(strings.Split(s.Site, ", "), name) && s.Site != name
+		})
+		live.Status.Lines = slices.DeleteFunc(live.Status.Lines, func(l challenge.LineStatus) bool { return l.Site != name })
+	}
+	live.Bans = api.Bans{Total: len(held), Bans: held[:min(len(held), maxShown)]}
+	live.Status.Sites = live.Status.Sites[:min(len(live.Status.Sites), maxListed)]
+	return newLiveReport(live, counts.Series, now)
+}

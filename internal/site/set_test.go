@@ -1,0 +1,158 @@
+package site
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// A process has tables, and runs one config after another.
+type process struct {
+	tables *Tables
+	set    *Set
+}
+
+func newProcess(t *testing.T) *process { return &process{tables: NewTables(t.Context())} }
+
+// directive returns a site with some rules, on a server, for names that spaces separate.
+func directive(server, names, rules string, traps ...string) *Site {
+	source := &Source{text: snapshot.Compile(rules), Additions: &compose.Additions{Traps: traps}}
+	return New(source, Place{Names: strings.Fields(names), Server: server})
+}
+
+// load runs a config, and lets an hour pass.
+func (p *process) load(sites ...*Site) {
+	if p.set != nil {
+		p.set.Remember(time.Now())
+	}
+	p.set = p.tables.NewSet(sites, time.Now())
+	for _, s := range sites {
+		s.Poll(zap.NewNop(), time.Now(), true)
+	}
+	p.set.Start(time.Now())
+	time.Sleep(time.Hour)
+	p.set.UpdateAges(time.Now())
+}
+
+// restart is load for a new process, which merges the record of the old one.
+func (p *process) restart(t *testing.T, sites ...*Site) {
+	data, err := json.Marshal(p.set.Inventory(time.Now()).Saved(time.Now()))
+	require.NoError(t, err)
+	var saved Saved
+	require.NoError(t, json.Unmarshal(data, &saved))
+	*p = *newProcess(t)
+	p.load(sites...)
+	for range 2 {
+		p.set.Merge(&saved, time.Now())
+		p.set.UpdateAges(time.Now())
+	}
+}
+
+// eachChange runs a test once with reloads, and once with restarts.
+func eachChange(t *testing.T, name string, test func(t *testing.T, p *process, change func(...*Site))) {
+	for _, how := range []string{"reload", "restart"} {
+		t.Run(name+"/"+how, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newProcess(t)
+				if how == "reload" {
+					test(t, p, p.load)
+				} else {
+					test(t, p, func(sites ...*Site) { p.restart(t, sites...) })
+				}
+			})
+		})
+	}
+}
+
+func hasGrace(s *Site) bool {
+	return slices.ContainsFunc(s.Earlier("a.test", time.Now().Add(-24*time.Hour)), func(rules *snapshot.Rules) bool {
+		return rules.Wildcard().Match(robots.NewTarget("/page", nil)).Allowed()
+	})
+}
+
+func TestFactsFollowTheHost(t *testing.T) {
+	for _, tt := range []struct{ name, before, server, after, stays string }{
+		{"bind", "a.test", "10.0.0.1:80", "a.test", ""},
+		{"host", "a.test", ":80", "b.test a.test", ""},
+		{"port", "a.test", ":81", "a.test", "a.test"},
+		{"to a pattern", "a.test", ":80", "*.test", ""},
+		{"to any host", "*.test", ":80", "*", ""},
+		{"from a pattern", "*.test", ":80", "a.test", ""},
+		{"from any host", "*", ":80", "*.test", ""},
+		{"block", "*", ":80", "a.test", "*"},
+	} {
+		eachChange(t, tt.name, func(t *testing.T, p *process, change func(...*Site)) {
+			p.load(directive(":80", tt.before, private, "/trap/"))
+			s := directive(tt.server, tt.after, closed, "/trap/", "/new/")
+			switch tt.stays {
+			case "":
+				change(s)
+			case "*":
+				change(s, directive(":80", tt.stays, private, "/trap/"))
+			default:
+				change(directive(":80", tt.stays, closed, "/trap/", "/new/"), s)
+			}
+			assert.True(t, hasGrace(s))
+			assert.Equal(t, 2*time.Hour, s.TrapAge("a.test", "/trap/", time.Now()))
+			assert.Equal(t, time.Hour, s.TrapAge("a.test", "/new/", time.Now()))
+			time.Sleep(23 * time.Hour)
+			p.set.UpdateAges(time.Now())
+			assert.False(t, hasGrace(s), "it ends")
+		})
+	}
+}
+
+func TestOtherSitesLendNothing(t *testing.T) {
+	for _, other := range [][2]string{{":80", "b.test"}, {":80", "*"}, {":81", "a.test"}} {
+		eachChange(t, other[1], func(t *testing.T, p *process, change func(...*Site)) {
+			p.load(directive(":80", "a.test", closed), directive(other[0], other[1], private, "/trap/"))
+			s := directive(":80", "a.test", closed, "/trap/")
+			change(s, directive(other[0], other[1], private, "/trap/"))
+			assert.False(t, hasGrace(s))
+			if other[1] != "a.test" {
+				assert.Equal(t, time.Hour, s.TrapAge("a.test", "/trap/", time.Now()))
+			}
+		})
+	}
+}
+
+func TestGraceWhileASiblingKeepsTheOldRules(t *testing.T) {
+	eachChange(t, "", func(t *testing.T, p *process, change func(...*Site)) {
+		p.load(directive(":80", "a.test", private), directive(":81", "a.test", private))
+		s := directive(":81", "a.test", closed)
+		change(directive(":80", "a.test", private), s)
+		assert.True(t, hasGrace(s))
+	})
+}
+
+func TestTrapThatComesBackIsNew(t *testing.T) {
+	eachChange(t, "", func(t *testing.T, p *process, change func(...*Site)) {
+		p.load(directive(":80", "a.test", private, "/trap/"))
+		old := p.set.Inventory(time.Now()).Saved(time.Now())
+		time.Sleep(time.Second)
+		change(directive(":80", "a.test", private))
+		s := directive(":80", "a.test", private, "/trap/")
+		change(s)
+		p.set.Merge(old, time.Now())
+		p.set.UpdateAges(time.Now())
+		assert.InDelta(t, time.Hour, s.TrapAge("a.test", "/trap/", time.Now()), float64(time.Second))
+	})
+}
+
+func TestSitesShareOneCompiledCopy(t *testing.T) {
+	rules := func() *snapshot.Rules {
+		return Alone(snapshot.Compile(strings.Clone(closed)), &compose.Additions{Traps: []string{"/trap/"}}).Find(Query{}).Rules
+	}
+	assert.Same(t, rules(), rules())
+}

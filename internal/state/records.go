@@ -1,0 +1,233 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/record"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+)
+
+const (
+	// saveEvery is how often a process saves and then merges, if nothing makes it do so sooner.
+	saveEvery = 30 * time.Second
+	// rulesEvery is how often it saves rules that have not changed.
+	rulesEvery = record.SpentAfter / 2
+
+	// startWait is how long a start waits for the records. If the storage is slower, they are
+	// merged while the server runs.
+	startWait = time.Second
+	// stopWait is how long the storage can delay a shutdown.
+	stopWait = 5 * time.Second
+)
+
+// contents is what a record holds. A process writes two, so that a ban need not wait for what is
+// large and seldom changes. Its news has the bans and its own counts. Its rules have the sites'
+// tables and the counts of other processes.
+type contents struct {
+	Bans  []*bans.Ban `json:"bans,omitempty"`
+	Runs  []*run      `json:"runs,omitempty"`
+	Sites *site.Saved `json:"sites,omitempty"`
+}
+
+// records is the state's use of the storage. Saving and merging each have a goroutine, so that a
+// read which hangs stops no save.
+type records struct {
+	keeper            record.Keeper[contents, contentsV1]
+	started           atomic.Bool
+	stopped           atomic.Bool // Stop has saved
+	saveDue, mergeDue chan struct{}
+	loops             sync.WaitGroup
+	v1                bansV1
+
+	saving     chan struct{} // is held while saving, and guards the rest
+	failing    bool
+	rulesSum   uint64
+	rulesSaved time.Time
+	rulesFor   *Config // which may have another storage than the one before it
+}
+
+func (s *State) initRecords() {
+	r := &s.records
+	r.saveDue, r.mergeDue, r.saving = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
+	r.keeper.Process, r.keeper.Merge, r.keeper.MergeV1 = s.runs.self, s.merge, s.mergeV1
+	r.keeper.Skipped = func(err error) { s.running().Log.Warn("a stored record cannot be read", zap.Error(err)) }
+}
+
+// Start is called whenever a config has begun to run. The first call merges the stored records,
+// and goes on saving and merging until Close.
+func (s *State) Start() {
+	r := &s.records
+	s.running().Sites.Start(time.Now())
+	s.SaveSoon()
+	if wasStarted := r.started.Swap(true); wasStarted {
+		return
+	}
+	merged := make(chan struct{})
+	r.loops.Go(s.keepSaving)
+	r.loops.Go(func() { s.keepMerging(sync.OnceFunc(func() { close(merged) })) })
+	select {
+	case <-merged:
+	case <-time.After(startWait):
+	}
+}
+
+// SaveSoon has the state saved in about a second.
+func (s *State) SaveSoon() { signal(s.records.saveDue) }
+
+func signal(due chan<- struct{}) {
+	select {
+	case due <- struct{}{}:
+	default:
+	}
+}
+
+// restAfter keeps work to a fifth of a core, even in a flood of bans.
+func (s *State) restAfter(began time.Time) { s.pause(min(4*time.Since(began), saveEvery)) }
+
+func (s *State) pause(d time.Duration) {
+	select {
+	case <-s.Context.Done():
+	case <-time.After(d):
+	}
+}
+
+func (s *State) keepSaving() {
+	for tick := time.Tick(saveEvery); ; {
+		select {
+		case <-s.Context.Done():
+			return
+		case <-tick:
+		case <-s.records.saveDue:
+			s.pause(time.Second) // bans come in bursts
+		}
+		select {
+		case <-s.records.saveDue:
+		default:
+		}
+		began := time.Now()
+		s.save(s.Context, whatIsDue)
+		signal(s.records.mergeDue)
+		s.restAfter(began)
+	}
+}
+
+func (s *State) keepMerging(merged func()) {
+	for atStart, failing := true, false; s.Context.Err() == nil; atStart = false {
+		began, config := time.Now(), s.running()
+		spent, err := s.records.keeper.Read(s.Context, config.Storage, atStart)
+		s.running().Sites.UpdateAges(time.Now())
+		merged()
+		if len(spent) > 0 {
+			if saved := s.save(s.Context, everything); saved && s.running() == config {
+				err = errors.Join(err, record.Delete(s.Context, config.Storage, spent...))
+				s.records.v1.forget(spent)
+			}
+		}
+		if err != nil && !failing && s.Context.Err() == nil {
+			config.Log.Warn("some of what other processes stored cannot be read or cleared away, so this one goes on without it", zap.Error(err))
+		}
+		failing = err != nil
+		s.restAfter(began)
+		select {
+		case <-s.Context.Done():
+		case <-s.records.mergeDue:
+		}
+	}
+}
+
+func (s *State) merge(c *contents) {
+	now := time.Now()
+	for _, ban := range c.Bans {
+		if ban != nil {
+			s.Bans.Merge(*ban, now)
+		}
+	}
+	s.runs.merge(c.Runs, now)
+	if c.Sites != nil {
+		s.running().Sites.Merge(c.Sites, now)
+	}
+}
+
+// An extent says how much to save.
+type extent uint8
+
+const (
+	whatIsDue  extent = iota // the news, and the rules if they have changed or are old
+	everything               // before others' records are deleted
+	atShutdown               // everything, and the rules in force end now
+)
+
+// save writes this process's records, and reports whether that worked.
+func (s *State) save(ctx context.Context, extent extent) (saved bool) {
+	r := &s.records
+	select {
+	case r.saving <- struct{}{}:
+		defer func() { <-r.saving }()
+	case <-ctx.Done():
+		return false
+	}
+	config, now := s.running(), time.Now()
+	err := s.saveNews(ctx, config, now)
+	if err == nil {
+		err = s.saveRules(ctx, config, extent, now)
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return false // the process is ending, and has saved
+	}
+	if err != nil && !r.failing {
+		config.Log.Warn("bans, counts and sites' rules cannot be stored, so a restart would lose them", zap.Error(err))
+	}
+	r.failing = err != nil
+	return err == nil
+}
+
+func (s *State) saveNews(ctx context.Context, config *Config, now time.Time) error {
+	return s.records.keeper.Write(ctx, config.Storage, "news", &contents{Bans: s.Bans.Changes(now), Runs: []*run{s.ownRun(now)}})
+}
+
+func (s *State) saveRules(ctx context.Context, config *Config, extent extent, now time.Time) error {
+	r, inventory := &s.records, config.Sites.Inventory(now)
+	sum := inventory.Sum()
+	if extent == whatIsDue && sum == r.rulesSum && config == r.rulesFor && now.Sub(r.rulesSaved) < rulesEvery {
+		return nil
+	}
+	// If the process is killed, its rules may have been in force until its next save was due.
+	inForceUntil := now.Add(rulesEvery + saveEvery)
+	if extent == atShutdown {
+		inForceUntil = now
+	}
+	err := r.keeper.Write(ctx, config.Storage, "rules", &contents{Sites: inventory.Saved(inForceUntil), Runs: s.runs.all(now)})
+	if err == nil {
+		r.rulesSum, r.rulesSaved, r.rulesFor = sum, now, config
+	}
+	return err
+}
+
+// Stop saves the state when a shutdown begins: before Caddy waits for connections, which may
+// outlast the patience of whatever stops it, and before a storage module closes.
+func (s *State) Stop() {
+	ctx, cancel := context.WithTimeout(context.Background(), stopWait)
+	defer cancel()
+	s.records.stopped.Store(s.save(ctx, atShutdown))
+}
+
+// Close ends the background work. Requests may have come since Stop, so it saves once more if
+// the storage still lets it.
+func (s *State) Close() {
+	s.cancel()
+	r := &s.records
+	r.loops.Wait()
+	if !r.stopped.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), stopWait/2)
+	defer cancel()
+	_ = s.saveNews(ctx, s.running(), time.Now()) // its module may have closed
+}

@@ -1,0 +1,72 @@
+// Package state holds the tables that outlive a config, and keeps them in Caddy's storage.
+//
+// Each fact is in one table of the process, under a key that no reload changes, such as a
+// host or a zone. A config only looks facts up, so one that is rejected has nothing to undo.
+//
+// docs/restarts.md describes the records.
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/record"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
+	"github.com/caddyrobots/caddy-robots/ratelimit"
+)
+
+// A Config is what the state borrows from the config that runs.
+type Config struct {
+	Sites   *site.Set
+	Storage record.Storage // see [record.WithTimeout]
+	Log     *zap.Logger
+}
+
+// State is all that a process has learnt. No option shapes it, and it is safe for concurrent use.
+type State struct {
+	// Context is for fetches and lookups, which a reload must not end.
+	Context context.Context
+
+	Budgets    *ratelimit.Memory
+	Bans       *bans.Bans
+	Sites      *site.Tables
+	Lists      compose.Lists
+	Challenges *challenge.State
+	Keys       *challenge.Keyring // unless the config has a secret
+	Verified   *verify.Cache
+	Ledger     stats.Ledger // of this process alone
+
+	cancel  context.CancelFunc
+	running func() *Config
+	runs    runs
+	records records
+}
+
+// New returns an empty state, which does nothing until Start. From then on it calls running
+// for the config that runs.
+func New(running func() *Config) *State {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &State{
+		Context: ctx, cancel: cancel, running: running,
+		Budgets: ratelimit.NewMemory(), Bans: bans.New(), Sites: site.NewTables(ctx), Verified: verify.NewCache(),
+		Challenges: challenge.NewState(), Keys: challenge.NewKeyring(),
+	}
+	s.runs.self, s.runs.started = rand.Text(), time.Now()
+	s.initRecords()
+	return s
+}
+
+// Remember notes which rules are in force, before another config starts.
+func (s *State) Remember() {
+	if s.records.started.Load() {
+		s.running().Sites.Remember(time.Now())
+	}
+}
