@@ -6,13 +6,15 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
-	"github.com/caddyserver/caddy/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -147,6 +149,7 @@ func (s *server) requireFeed(target string) {
 const costlyInMediaWiki = `action=(history|edit|info)|[?&](oldid|diff|search)=|Special(:|%3A)(Log|Search|WhatLinksHere|Contributions|UserLogin|RecentChangesLinked)|rest\.php`
 
 func TestMediaWiki(t *testing.T) {
+	parallel(t)
 	for _, tt := range []struct{ scripts, articles, other string }{
 		{"/w", "/wiki/", "/wiki/Article_1?"},
 		{"/tools/mw", "/tools/mw/index.php?title=", "/tools/mw/index.php/Article_1?"},
@@ -180,6 +183,7 @@ func TestMediaWiki(t *testing.T) {
 }
 
 func TestWordPress(t *testing.T) {
+	parallel(t)
 	s := newServer(t)
 	blog := apps.WordPress(t, s.url())
 	s.load(ownRanges, phpRecipe(t, "WordPress", "/srv/wordpress", blog))
@@ -194,12 +198,14 @@ func TestWordPress(t *testing.T) {
 	assert.Contains(t, m.open("/wp-login.php", url.Values{"log": {apps.User}, "pwd": {apps.Password}, "redirect_to": {s.url() + "/wp-admin/profile.php"}}), "Profile")
 	assert.Contains(t, m.open("/wp-comments-post.php", url.Values{"comment": {"Well said."}, "comment_post_ID": {"1"}}), "Well said.")
 
-	require.NoError(t, caddy.Stop())
+	s.stop(syscall.SIGKILL)
+	require.NoError(t, os.RemoveAll(filepath.Join(s.dir, "storage")))
 	s.load(unverified, "root "+blog.Root+"\nrobots\nphp_fastcgi "+blog.Address+"\nfile_server")
 	assert.Equal(t, "200 403", s.statuses(gptbot, "/article-1/,/wp-admin/", s.host()), "one word is enough, on any port")
 }
 
 func TestGitea(t *testing.T) {
+	parallel(t)
 	const repo = "/owner/project"
 	s := newServer(t)
 	forge := apps.Gitea(t, s.url())
@@ -226,6 +232,7 @@ func TestGitea(t *testing.T) {
 }
 
 func TestCgit(t *testing.T) {
+	parallel(t)
 	s, cgit := newServer(t), apps.Cgit(t)
 	s.load(ownRanges, recipe(t, "cgit", "unix//run/fcgiwrap.socket", cgit.Address, "/etc/cgitrc", cgit.Root+"/cgitrc"))
 	s.requireProtected(`/(log|commit|diff|patch|blame|stats|snapshot)\b|[?&](id|q|s)=`,

@@ -34,6 +34,7 @@ func captures(t *testing.T, pattern, text string) (all []string) {
 }
 
 func TestCaddyfilesInTheDocs(t *testing.T) {
+	parallel(t)
 	s := newServer(t)
 	s.write("srv/www/robots.txt", private)
 	s.write("etc/caddy/robots.txt", private)

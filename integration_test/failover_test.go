@@ -75,6 +75,7 @@ func isInStep(t *testing.T, replica *testenv.Redis) func() bool {
 }
 
 func TestSentinelFailover(t *testing.T) {
+	parallel(t)
 	master := testenv.StartRedis(t, "--repl-diskless-sync-delay", "0")
 	host, port, _ := net.SplitHostPort(master.Address)
 	eventually(t, isInStep(t, testenv.StartRedis(t, "--replicaof", host, port)))
@@ -90,6 +91,7 @@ func TestSentinelFailover(t *testing.T) {
 }
 
 func TestClusterLosesANode(t *testing.T) {
+	parallel(t)
 	var nodes []*testenv.Redis
 	var clients []*redis.Client
 	var ids []string

@@ -69,6 +69,7 @@ func flood(t *testing.T, fleet []*server, name string) (admitted int32) {
 }
 
 func TestFleetPacesAsOne(t *testing.T) {
+	parallel(t)
 	redis, fleet := startFleet(t, inline("User-agent: *\nCrawl-delay: 3600", "crawl_delay {\nburst 5\n}", "trap /trap/")+page)
 	assert.EqualValues(t, 5, flood(t, fleet, "first"))
 
@@ -112,6 +113,7 @@ func TestFleetPacesAsOne(t *testing.T) {
 }
 
 func TestFleetSharesBans(t *testing.T) {
+	parallel(t)
 	site := trapped + linked + page
 	redis, fleet := startFleet(t, site)
 	everywhere := func(status int) {

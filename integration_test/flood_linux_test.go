@@ -74,6 +74,7 @@ func BenchmarkWikiFlood(b *testing.B) {
 }
 
 func TestSuggestionsForARealWiki(t *testing.T) {
+	parallel(t)
 	for _, articles := range []string{"/wiki/", "/w/index.php?title="} {
 		t.Run(articles, func(t *testing.T) {
 			s := newServer(t)

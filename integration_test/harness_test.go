@@ -1,14 +1,17 @@
 // Package integration tests the module as a black box, inside a real Caddy.
 //
-// Most tests load a config into this process, where there can be only one, so
-// none is parallel. Those that need more processes run this binary as "caddy".
+// A test loads its config into this process, where there can be only one. A test that waits
+// much calls parallel, and its servers then run this binary as "caddy".
 package integration
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -71,7 +74,31 @@ func TestMain(m *testing.M) {
 			return nil, errors.New("the network is unreachable")
 		},
 	}
-	testscript.Main(m, map[string]func(){"caddy": caddycmd.Main})
+	// A race in a child must fail the test. Without the second option, each child sleeps 1 s.
+	if err := os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0"); err != nil {
+		panic(err)
+	}
+	testscript.Main(mostlyWaiting{m}, map[string]func(){"caddy": caddycmd.Main})
+}
+
+// mostlyWaiting runs more tests at once than there are cores, unless -parallel says otherwise.
+type mostlyWaiting struct{ *testing.M }
+
+func (m mostlyWaiting) Run() int {
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	return m.M.Run()
+}
+
+// inParallel counts the parallel tests that are running. They begin once all others have ended.
+var inParallel atomic.Int32
+
+// parallel is t.Parallel. Each server of the test gets a process of its own.
+func parallel(t *testing.T) {
+	t.Parallel()
+	inParallel.Add(1)
+	t.Cleanup(func() { inParallel.Add(-1) })
 }
 
 // A server is a Caddy with a directory of its own.
@@ -79,6 +106,7 @@ type server struct {
 	t                   testing.TB
 	dir, address, admin string
 	client              *http.Client
+	storage             string    // the name of its module; Caddy's own by default
 	site                string    // that was last loaded
 	process             *exec.Cmd // that was last run
 }
@@ -119,7 +147,7 @@ func (s *server) caddyfile(global, site string) string {
 		default_bind 127.0.0.1
 		auto_https disable_redirects
 		skip_install_trust
-		storage file_system $DIR/storage
+		storage ` + cmp.Or(s.storage, "file_system") + ` $DIR/storage
 		log {
 			output file $DIR/caddy.log
 		}
@@ -130,6 +158,14 @@ func (s *server) tryLoad(global, site string) error {
 	config, _, err := caddyconfig.GetAdapter("caddyfile").Adapt([]byte(s.caddyfile(global, site)), nil)
 	if err != nil {
 		return err
+	}
+	load := func() error { return caddy.Load(config, true) }
+	if inParallel.Load() > 0 {
+		if s.process == nil {
+			s.runProcess(global, site)
+			return nil
+		}
+		load = func() error { return s.reloadProcess(config) }
 	}
 	// Load returns while the old servers still accept connections, only to drop
 	// them. Each closes its idle connections once it no longer does.
@@ -144,11 +180,21 @@ func (s *server) tryLoad(global, site string) error {
 		}
 	}
 	defer s.client.CloseIdleConnections()
-	if err = caddy.Load(config, true); err != nil {
+	if err = load(); err != nil {
 		delete(idle, s.address) // the site stays, but the admin server is replaced even so
 	}
 	for _, conn := range idle {
 		io.Copy(io.Discard, conn)
+	}
+	return err
+}
+
+func (s *server) reloadProcess(config []byte) error {
+	r, _ := http.NewRequest(http.MethodPost, "http://"+s.admin+"/load", bytes.NewReader(config))
+	r.Close, r.Header = true, http.Header{"Content-Type": {"application/json"}, "Cache-Control": {"must-revalidate"}}
+	resp, err := s.send(r)
+	if err == nil && resp.status != http.StatusOK {
+		return errors.New(resp.body)
 	}
 	return err
 }
@@ -171,10 +217,10 @@ func (s *server) command(name, caddyfile string) *exec.Cmd {
 // runProcess runs a config in a process of its own, with more of an environment.
 func (s *server) runProcess(global, site string, env ...string) (pid int) {
 	cmd := s.command("run", s.caddyfile(global, site))
-	cmd.Env = append(cmd.Env, env...)
+	cmd.Env, cmd.Stderr = append(cmd.Env, env...), os.Stderr
 	started := func() int { return len(s.logged("caddy.log", "serving initial configuration")) }
 	before := started()
-	testenv.Start(s.t, cmd, s.address)
+	testenv.Start(s.t, cmd, s.admin)
 	eventually(s.t, func() bool { return started() > before })
 	s.process = cmd
 	return cmd.Process.Pid
@@ -184,6 +230,7 @@ func (s *server) runProcess(global, site string, env ...string) (pid int) {
 func (s *server) stop(signal os.Signal) {
 	require.NoError(s.t, s.process.Process.Signal(signal))
 	_ = s.process.Wait() // it reports the signal
+	s.process = nil
 	s.client.CloseIdleConnections()
 }
 

@@ -28,6 +28,7 @@ func (s *server) check(body string) api.Result {
 }
 
 func TestBlockedVisitorChangesNothing(t *testing.T) {
+	parallel(t)
 	b, s := startBackend(t, answer(200, private)), newServer(t)
 	for i, treatment := range []string{"respond @bad 403", "respond @bad 404", "respond @bad `go away`", "abort @bad", "redir @bad http://elsewhere.test/"} {
 		s.load(behindProxy+unverified, "robots {\nrefresh 1ns\n}\n@bad client_ip "+unlisted+"\n"+treatment+"\n"+b.proxy())
@@ -74,6 +75,7 @@ func TestFetchFollowsHostAndPort(t *testing.T) {
 }
 
 func TestBackendIsDownAtStart(t *testing.T) {
+	parallel(t)
 	b := startBackend(t, answer(503, ""))
 	s := start(t, ownRanges, "robots {\ndisallow ai_training Bingbot\ntrap /trap/\n}\n"+b.proxy())
 	refusal := s.get("CCBot/2.0", "/")
@@ -106,6 +108,7 @@ func TestManyNewHostsAtOnce(t *testing.T) {
 }
 
 func TestStrangersLeaveARealHostAlone(t *testing.T) {
+	parallel(t)
 	serving := func(rules string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			if r.Host == "a.test" {
@@ -137,6 +140,7 @@ func TestStrangersLeaveARealHostAlone(t *testing.T) {
 
 // A client that waited for the fetch would find its timeout in the status.
 func TestOnlyCrawlersWaitLong(t *testing.T) {
+	parallel(t)
 	b := startBackend(t, hang)
 	s := start(t, behindProxy+unverified, "robots {\ntrap /trap/\nexempt path /health\n}\n"+b.proxy())
 	for _, userAgent := range []string{"Dart/3.5 (dart:io)", "okhttp/4.12.0", "kube-probe/1.30", "Acme/1", person} {
@@ -168,6 +172,7 @@ func TestFileWithoutAddedLinesIsNotCacheable(t *testing.T) {
 }
 
 func TestRequestThatWaitedKeepsTheDelay(t *testing.T) {
+	parallel(t)
 	release := make(chan struct{})
 	b := startBackend(t, func(w http.ResponseWriter, _ *http.Request) {
 		<-release

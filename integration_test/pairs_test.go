@@ -117,6 +117,7 @@ func (s *setup) requireEnforced(file *robots.File) {
 }
 
 func TestWhatIsServedIsEnforced(t *testing.T) {
+	parallel(t)
 	rng := rand.New(rand.NewPCG(7, 8))
 	shared, backend := newServer(t), startBackend(t, nil)
 	shared.write("list.txt", "User-agent: CCBot\nUser-agent: Bingbot\nDisallow: /a\n")

@@ -82,6 +82,7 @@ func pressButton(t *testing.T, browser context.Context) string {
 }
 
 func TestOneClickInChromium(t *testing.T) {
+	parallel(t)
 	s := startShop(t)
 	for _, origin := range origins(s) {
 		browser := testenv.Browser(t)
@@ -108,6 +109,7 @@ func TestOneClickInChromium(t *testing.T) {
 }
 
 func TestChromiumWithoutScriptsOrCookies(t *testing.T) {
+	parallel(t)
 	s := startShop(t)
 	origin := origins(s)[1]
 	for _, blocked := range [][]string{{"javascript"}, {"cookies"}, {"javascript", "cookies"}} {
@@ -142,6 +144,7 @@ const partsOfAPage = `(async () => {
 })()`
 
 func TestPartsOfAPageDuringAFlood(t *testing.T) {
+	parallel(t)
 	s, browser := startShop(t), testenv.Browser(t)
 	for _, origin := range origins(s) {
 		require.NoError(t, chromedp.Do(browser, chromedp.Navigate(origin+"/")))

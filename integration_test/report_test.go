@@ -99,6 +99,7 @@ func TestAuditMetricsAndReportAgree(t *testing.T) {
 }
 
 func TestLiveReportInChromium(t *testing.T) {
+	parallel(t)
 	s, browser := startBusySites(t), testenv.Browser(t)
 	path := filepath.Join(s.dir, "live.html")
 	out, err := exec.Command("caddy", "robots", "status", "--address", s.admin, "--html", path).CombinedOutput()

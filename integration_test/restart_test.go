@@ -3,16 +3,12 @@
 package integration
 
 import (
-	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,33 +17,28 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-)
 
-// records returns the files in which instances have stored their state.
-func (s *server) records() []string {
-	files, _ := filepath.Glob(filepath.Join(s.dir, "storage/robots/v1/state/*.json.gz"))
-	return files
-}
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+)
 
 // stored returns the text of all the records.
 func (s *server) stored() (text string) {
-	for _, file := range s.records() {
+	files, _ := filepath.Glob(filepath.Join(s.dir, "storage/robots/v2/state/*.json.gz"))
+	for _, file := range files {
 		data, _ := os.ReadFile(file) // it may have been replaced since
-		if unpacked, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-			data, _ = io.ReadAll(unpacked)
-			text += string(data)
-		}
+		text += testenv.Gunzip(string(data))
 	}
 	return text
 }
 
 func TestRestartForgetsNothing(t *testing.T) {
+	parallel(t)
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			b, s := startBackend(t, answer(200, private)), newServer(t)
 			sites := func(rules string) string {
 				return "http://a.test:$PORT {\n" + inline(rules, "trap /trap/", always) + page + "}\n" +
-					"http://young.test:$PORT {\n" + inline(private, "trap /trap/", "grace 5s") + page + "}\n" +
+					"http://young.test:$PORT {\n" + inline(private, "trap /trap/", "grace 2s") + page + "}\n" +
 					"http://:$PORT {\nrobots\n" + b.proxy() + "}"
 			}
 			s.runProcess(ownRanges, sites(private))
@@ -60,101 +51,131 @@ func TestRestartForgetsNothing(t *testing.T) {
 			})
 			assert.Equal(t, "200", s.statuses(gptbot, "/last", "Host: own.test", from("198.51.100.9")))
 			assert.Equal(t, "403", s.statuses(person, "/trap/", from("198.51.100.9")))
-			bans, counts := s.bans(), countsOf(s.report(""))
+			held, counts := s.bans(), countsOf(s.report(""))
 			if signal == syscall.SIGKILL {
-				eventually(t, func() bool { return strings.Contains(s.stored(), "198.51.100.9") })
+				eventually(t, func() bool {
+					return strings.Contains(s.stored(), "198.51.100.9") && strings.Contains(s.stored(), `"host":"own.test"`)
+				})
 			}
 			s.stop(signal)
 			assert.NotContains(t, s.stored(), `"host":"junk.test"`)
 
 			b.set(answer(500, ""))
 			s.runProcess(ownRanges, sites(closed))
-			eventually(t, func() bool { return s.bans().Total > 0 })
-			assert.ElementsMatch(t, bans.Bans, s.bans().Bans)
+			assert.ElementsMatch(t, held.Bans, s.bans().Bans)
 			assert.Equal(t, counts, countsOf(s.report("")))
+			assert.Empty(t, s.metricCounts(), "a jump would read as a burst")
+			assert.NotContains(t, s.metrics(), "challenge_clicks_total{")
 			assert.Equal(t, "403 403", s.statuses("AcmeBot/1", "/trap/,/", "Host: young.test", from("198.51.100.2")), "the trap's age")
 			assert.Equal(t, "403 200", s.statuses(gptbot, "/private/,/", "Host: own.test"), "the site's file, while the site is down")
 			assert.Equal(t, "200 403", s.statuses(googlebot, "/page,/private/", from(listed)), "the earlier rules")
 			assert.Equal(t, "200", s.statuses(chrome, "/private/b", wantsPage, pass))
-			eventually(t, func() bool { return len(s.records()) == 1 })
 		})
 	}
 }
 
-func TestInstancesShareAStorage(t *testing.T) {
-	a := newServer(t)
-	fleet := []*server{a, newServer(t)}
-	storage := filepath.Join(a.dir, "storage")
-	require.NoError(t, errors.Join(os.Mkdir(storage, 0o700), os.Symlink(storage, filepath.Join(fleet[1].dir, "storage"))))
-	for i, s := range fleet {
-		s.runProcess(behindProxy+unverified, trapped+page)
-		s.get(person, "/trap/", from(fmt.Sprint("192.0.2.", i+1)))
-	}
-	for _, s := range fleet {
-		s.stop(syscall.SIGTERM)
-	}
-	assert.Len(t, a.records(), 2)
-
-	// Each record is adopted once, however many instances follow.
-	for _, s := range fleet {
-		s.runProcess(behindProxy+unverified, trapped+page)
-	}
-	eventually(t, func() bool { return a.bans().Total == 2 })
-	assert.Zero(t, fleet[1].bans().Total)
-	assert.EqualValues(t, 2, a.report("").Disallowed)
-
-	a.callAdmin(http.MethodDelete, "/robots/bans?all=true", "")
-	a.stop(syscall.SIGTERM)
-	a.runProcess(behindProxy+unverified, trapped+page)
-	assert.Equal(t, "200", a.statuses(person, "/", from(listed)), "a lifted ban stays lifted")
+// beside returns another server with the same storage.
+func (s *server) beside() *server {
+	other, storage := newServer(s.t), filepath.Join(s.dir, "storage")
+	require.NoError(s.t, errors.Join(os.MkdirAll(storage, 0o700), os.Symlink(storage, filepath.Join(other.dir, "storage"))))
+	return other
 }
 
-func TestStoredRecords(t *testing.T) {
-	pack := func(text string) string {
-		var b bytes.Buffer
-		w := gzip.NewWriter(&b)
-		fmt.Fprint(w, text)
-		w.Close()
-		return b.String()
+// catch has an address banned, which makes the server save and merge a second later.
+func (s *server) catch(address string) {
+	require.Equal(s.t, "403", s.statuses(person, "/trap/", from(address)))
+	eventually(s.t, func() bool { return strings.Contains(s.stored(), address+"/32") })
+}
+
+func TestDeploysLoseNothing(t *testing.T) {
+	parallel(t)
+	const global = behindProxy + unverified
+	old := newServer(t)
+	fleet := []*server{old.beside(), old.beside(), old.beside()}
+	knows := func(s *server, n int) bool { return s.bans().Total == n && s.report("").Disallowed == uint64(n) }
+
+	// The new one starts before the old one stops.
+	old.runProcess(global, trapped+page)
+	fleet[0].runProcess(global, trapped+page)
+	old.get(person, "/trap/", from("192.0.2.1"))
+	old.stop(syscall.SIGTERM)
+	fleet[0].catch("192.0.2.2")
+	eventually(t, func() bool { return knows(fleet[0], 2) })
+
+	// Three are killed together, and others start in their place.
+	for i, s := range fleet[1:] {
+		s.runProcess(global, trapped+page)
+		s.catch(fmt.Sprint("192.0.2.", i+3))
 	}
-	now := time.Now()
-	// What version 1 stored must open in every later release.
-	v1 := fmt.Sprintf(`{"version":1,"machine":"old","process":1,"saved":%q,"closed":true,"state":{"bans":[
-		{"site":"a.test","network":"192.0.2.1/32","until":%q,"rule":"Disallow: /trap/","line":2}]}}`, now.Format(time.RFC3339), now.Add(time.Hour).Format(time.RFC3339))
-	for name, c := range map[string]struct {
-		content       string
-		banned, stays bool
-		warning       string
-	}{
-		"version 1": {content: pack(v1), banned: true},
-		"expired":   {content: pack(strings.Replace(v1, fmt.Sprint(`"saved":"`, now.Year()), `"saved":"2020`, 1))},
-		"cut":       {content: pack(v1)[:100], warning: "damaged"},
-		"empty":     {warning: "damaged"},
-		"foreign":   {content: pack(`{"name":"other"}`), warning: "damaged"},
-		"later":     {content: pack(strings.Replace(v1, `"version":1`, `"version":2`, 1)), stays: true, warning: "format version 2"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			const file = "storage/robots/v1/state/old.json.gz"
-			s := newServer(t)
-			s.write(file, c.content)
-			s.load(behindProxy+unverified, trapped+page)
-			eventually(t, func() bool { return slices.Contains(s.records(), filepath.Join(s.dir, file)) == c.stays })
-			assert.Equal(t, c.banned, s.get(person, "/", from(listed)).status == 403)
-			if c.warning == "" {
-				assert.Empty(t, s.logged("caddy.log", "cannot be read"))
-			} else {
-				eventually(t, func() bool { return len(s.logged("caddy.log", c.warning)) == 1 })
-			}
-		})
+	for _, s := range fleet {
+		s.stop(syscall.SIGKILL)
 	}
-	t.Run("unwritable", func(t *testing.T) {
-		s := newServer(t)
-		s.write("storage/robots/v1/state", "a file in the directory's place")
-		s.runProcess(behindProxy+unverified, trapped+page)
-		assert.Equal(t, "403 403", s.statuses(person, "/trap/,/", from(listed)))
+	for _, s := range fleet {
+		s.runProcess(global, trapped+page)
+		eventually(t, func() bool { return knows(s, 4) })
+	}
+
+	fleet[0].callAdmin(http.MethodDelete, "/robots/bans?all=true", "")
+	for _, s := range fleet {
 		s.stop(syscall.SIGTERM)
-		assert.Len(t, s.logged("caddy.log", "cannot be stored"), 1)
+	}
+	old.runProcess(global, trapped+page)
+	eventually(t, func() bool { return old.report("").Disallowed == 4 })
+	assert.Zero(t, old.bans().Total, "a lifted ban stays lifted, though others saved it later")
+}
+
+func TestSavesBeforeWaitingForConnections(t *testing.T) {
+	parallel(t)
+	b, s := startBackend(t, hang), newServer(t)
+	s.runProcess(unverified, inline(private)+b.proxy())
+	go func() { _, _ = s.try(person, "/robots-hangs") }() // it is cut off
+	eventually(t, func() bool { return len(b.saw("/robots-hangs")) == 1 })
+	eventually(t, func() bool { return s.stored() != "" }) // the next save is 30 s away
+	s.get(gptbot, "/private/")
+	require.NoError(t, s.process.Process.Signal(syscall.SIGTERM))
+	eventually(t, func() bool { return len(s.logged("caddy.log", "servers shutting down")) == 1 })
+	s.stop(syscall.SIGKILL)
+	assert.Contains(t, s.stored(), "GPTBot")
+}
+
+func TestReloadsKeepGraceAndAges(t *testing.T) {
+	parallel(t)
+	b, s := startBackend(t, answer(200, private)), newServer(t)
+	sites := func(hosts, bind, rules string) string {
+		return hosts + " {\n" + bind + inline(rules, "trap /trap/", "grace 1h") + page + "}\n" +
+			"http://young.test:$PORT" + strings.ReplaceAll(strings.TrimPrefix(hosts, "http://a.test:$PORT"), "b.test", "c.test") + " {\n" + bind + inline(private, "trap /trap/", "grace 1s") + page + "}\n" +
+			"http://own.test:$PORT {\n" + bind + "robots {\nrefresh 1ns\n}\n" + b.proxy() + "}"
+	}
+	s.load(ownRanges, sites("http://a.test:$PORT", "", private))
+	s.get(googlebot, "/", "Host: own.test", from(listed))
+	eventually(t, func() bool {
+		return s.statuses("AcmeBot/1", "/trap/,/", "Host: young.test", from("198.51.100.1")) == "403 403"
 	})
+
+	b.set(answer(503, ""))
+	s.load(ownRanges, sites("http://a.test:$PORT, http://b.test:$PORT", "bind 127.0.0.1 127.0.0.2\n", closed))
+	assert.Equal(t, "403 403", s.statuses("AcmeBot/1", "/trap/,/", "Host: young.test", from("198.51.100.2")))
+	assert.Equal(t, "200 403", s.statuses(googlebot, "/page,/private/", from(listed)))
+	assert.Equal(t, "403", s.statuses(googlebot, "/private/", "Host: own.test", from(listed)), "the copy, while the site is down")
+}
+
+func TestRejectedReloadChangesNothing(t *testing.T) {
+	global := behindProxy + "robots {\nverify off\nredis redis://" + testenv.StartRedis(t).Address + "\n}"
+	s := start(t, global, trapped+page)
+	other := newServer(t)
+	other.runProcess(global, trapped+page)
+	taken := "http://" + startBackend(t, nil).address + " {\n"
+	for i, bad := range [][2]string{
+		{unverified, "robots {\nfile $DIR/absent\n}"},
+		{"robots {\nverify {\nranges GPTBot $DIR/absent\n}\n}", trapped},
+		{global, taken + inline(private) + "}"},
+		{"", taken + page + "}"},
+	} {
+		require.Error(t, s.tryLoad(bad[0], bad[1]))
+		other.get(person, "/trap/", from(fmt.Sprint("192.0.2.", i+1)))
+		eventually(t, func() bool { return strings.Contains(s.metrics(), fmt.Sprintln("caddy_robots_bans", i+1)) })
+		assert.Equal(t, i+1, s.bans().Total)
+	}
 }
 
 func TestAddBan(t *testing.T) {

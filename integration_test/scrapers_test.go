@@ -43,8 +43,10 @@ func startFront(s *server, disguises bool) string {
 	return front.URL
 }
 
-// A library is a site of 20 open pages, which link to 1,000 under one Disallow line.
+// A library is a site of 20 open pages, which each link to some under one Disallow line.
 type library struct {
+	links int
+
 	mu     sync.Mutex
 	served map[string]bool
 }
@@ -59,10 +61,12 @@ func (l *library) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	l.mu.Unlock()
 	w.Header().Set("Content-Type", "text/html")
 	w.Header().Set("Set-Cookie", "session=1")
-	for i := range 50 {
-		if r.URL.Path == "/" && i < 20 {
+	if r.URL.Path == "/" {
+		for i := range 20 {
 			fmt.Fprintf(w, `<a href="/open/%d">open</a>`, i)
-		} else if shelf, ok := strings.CutPrefix(r.URL.Path, "/open/"); ok {
+		}
+	} else if shelf, ok := strings.CutPrefix(r.URL.Path, "/open/"); ok {
+		for i := range l.links {
 			fmt.Fprintf(w, `<a href="/private/%s-%d">history</a>`, shelf, i)
 		}
 	}
@@ -122,18 +126,23 @@ func headlessChromium(t *testing.T, url string) {
 }
 
 func TestRealScrapers(t *testing.T) {
+	parallel(t)
 	for name, crawl := range map[string]func(*testing.T, string){
 		"Scrapy": scrapy(true), "Scrapy without cookies": scrapy(false), "wget": wget(), "wget as Chrome": wget("-U", chrome), "Chromium": headlessChromium,
 	} {
 		t.Run(name, func(t *testing.T) {
-			site := &library{served: make(map[string]bool)}
+			site := &library{links: 50, served: make(map[string]bool)}
+			if !strings.HasPrefix(name, "wget") {
+				testenv.Slow(t)
+				site.links = 5 // each page takes these ten to a hundred times as long
+			}
 			app := httptest.NewServer(site)
 			defer app.Close()
 			s := start(t, behindProxy+unverified, "robots {\nchallenge\n}\nreverse_proxy "+app.Listener.Addr().String())
 			crawl(t, startFront(s, name != "wget"))
-			t.Logf("it got %d of 1000", site.count("/private/"))
+			t.Logf("it got %d of %d", site.count("/private/"), 20*site.links)
 			assert.Equal(t, 20, site.count("/open/"))
-			assert.InDelta(t, 39, site.count("/private/"), 10, "it gets thirty, and under 5%")
+			assert.InDelta(t, 39, site.count("/private/"), 10, "it gets thirty, or a few more")
 		})
 	}
 }

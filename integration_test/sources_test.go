@@ -25,6 +25,7 @@ import (
 func padded(rules string, size int) string { return rules + strings.Repeat("#", size-len(rules)) }
 
 func TestFile(t *testing.T) {
+	parallel(t)
 	const site = "robots {\nfile $DIR/robots.txt\n}\n" + page
 	s := newServer(t)
 	link := filepath.Join(s.dir, "robots.txt")
@@ -122,6 +123,7 @@ func redirects(n int, then http.HandlerFunc) http.HandlerFunc {
 }
 
 func TestOwnFileAnswers(t *testing.T) {
+	parallel(t)
 	const (
 		newRules, oldRules, noRules = "403 200", "200 403", "200 200"
 		fresh                       = "User-agent: *\nDisallow: /new\n"
@@ -239,6 +241,7 @@ func TestIncludeFromASiteThatIsClosedToCrawlers(t *testing.T) {
 }
 
 func TestInclude(t *testing.T) {
+	parallel(t)
 	list := startBackend(t, answer(200, "User-agent: *\nUser-agent: GPTBot\nUser-agent: Twitterbot\nDisallow: /\n", `Etag: "1"`))
 	s := newServer(t)
 	s.write("list.txt", "User-agent: Acme\nDisallow: /\n")

@@ -71,15 +71,15 @@ type Keeper[T, V1 any] struct {
 	Skipped func(error)
 
 	// Only Write uses these.
-	written  int64             // the time in the latest name
-	replaced map[string]string // by kind, a key that is no longer needed
+	packer           *gzip.Writer
+	written          int64             // the time in the latest name
+	latest, replaced map[string]string // keys, by kind
 
 	mu    sync.Mutex
-	own   map[string]string // by kind, the latest key
-	known map[string]known  // by key, those of others
+	known map[string]known // by key
 }
 
-// known is what has been found out of another process's record.
+// known is what has been found out of a record.
 type known struct {
 	written time.Time
 	sum     [sha256.Size]byte
@@ -88,10 +88,14 @@ type known struct {
 
 // Write saves a record in place of this process's last one of that kind.
 func (k *Keeper[T, V1]) Write(ctx context.Context, storage Storage, kind string, state *T) error {
+	if k.packer == nil {
+		k.packer, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+		k.latest, k.replaced = make(map[string]string), make(map[string]string)
+	}
 	now := time.Now()
 	var data bytes.Buffer
-	packer, _ := gzip.NewWriterLevel(&data, gzip.BestSpeed) // the level is valid
-	if err := errors.Join(json.NewEncoder(packer).Encode(record[T]{formatVersion, now, state}), packer.Close()); err != nil {
+	k.packer.Reset(&data)
+	if err := errors.Join(json.NewEncoder(k.packer).Encode(record[T]{formatVersion, now, state}), k.packer.Close()); err != nil {
 		return err
 	}
 	// A storage that deletes nothing must not fill up.
@@ -103,12 +107,7 @@ func (k *Keeper[T, V1]) Write(ctx context.Context, storage Storage, kind string,
 	if err := storage.Store(ctx, key, data.Bytes()); err != nil {
 		return err
 	}
-	k.mu.Lock()
-	if k.own == nil {
-		k.own, k.replaced = make(map[string]string), make(map[string]string)
-	}
-	k.own[kind], k.replaced[kind] = key, k.own[kind]
-	k.mu.Unlock()
+	k.latest[kind], k.replaced[kind] = key, k.latest[kind]
 	_ = k.deleteReplaced(ctx, storage, kind) // the next write tries again
 	return nil
 }
@@ -152,7 +151,7 @@ func (k *Keeper[T, V1]) Read(ctx context.Context, storage Storage, atStart bool)
 		// Version 1 writes over its record, so deleting one in use could lose its last save.
 		isFinal := recordName.MatchString(path.Base(key))
 		switch r := k.known[key]; {
-		case r.foreign || slices.Contains(slices.Collect(maps.Values(k.own)), key):
+		case r.foreign:
 		case time.Since(r.written) >= SpentAfter, atStart && isFinal && left == keptAtStart:
 			spent = append(spent, key)
 		case isFinal:
@@ -212,12 +211,13 @@ func (k *Keeper[T, V1]) read(ctx context.Context, storage Storage, key string) e
 	name, isV1 := path.Base(key), path.Dir(key) == directoryV1
 	k.mu.Lock()
 	before, isKnown := k.known[key]
-	isOwn := slices.Contains(slices.Collect(maps.Values(k.own)), key)
 	k.mu.Unlock()
+	// A write that seemed to fail may have left a record of our own.
+	hasNoNews := temporaryName.MatchString(name) || strings.Contains(name, k.Process)
 	switch {
-	case isOwn, isKnown && (!isV1 || temporaryName.MatchString(name)):
+	case isKnown && (!isV1 || hasNoNews):
 		return nil
-	case temporaryName.MatchString(name):
+	case hasNoNews:
 		k.note(key, known{written: time.Now()})
 		return nil
 	case !strings.HasSuffix(name, ".json.gz"):

@@ -14,6 +14,8 @@ const (
 	// maxStuck is how many calls of one kind may go on after their timeout. Further ones fail at
 	// once, so that a storage which never answers cannot fill the memory.
 	maxStuck = 8
+	// Each key's loads are a kind, so that a record which hangs keeps no other from being read.
+	maxStuckKinds = 64
 )
 
 var errTimeout = errors.New("the storage gave no answer in 10 s")
@@ -90,6 +92,12 @@ func (t *timed) run(ctx context.Context, kind string, do func(context.Context) e
 }
 
 func (t *timed) Load(ctx context.Context, key string) ([]byte, error) {
+	t.mu.Lock()
+	kinds := len(t.stuck)
+	t.mu.Unlock()
+	if kinds >= maxStuckKinds {
+		return nil, errTimeout
+	}
 	return call(ctx, t, "load "+key, func(ctx context.Context) ([]byte, error) { return t.inner.Load(ctx, key) }, nil)
 }
 

@@ -17,6 +17,7 @@ import (
 // settings that its user has turned off, such as "cookies" or "javascript".
 func Browser(tb testing.TB, blocked ...string) context.Context {
 	tb.Helper()
+	Slow(tb)
 	profile, err := os.MkdirTemp("", "chromium")
 	require.NoError(tb, err)
 	var settings []string

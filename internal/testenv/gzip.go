@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"compress/gzip"
+	"io"
 	"strings"
 )
 
@@ -12,4 +13,14 @@ func Gzip(text string) string {
 	_, _ = w.Write([]byte(text)) // a Builder takes everything
 	_ = w.Close()
 	return b.String()
+}
+
+// Gunzip returns what Gzip was given, or as much of it as can be read.
+func Gunzip(packed string) string {
+	r, err := gzip.NewReader(strings.NewReader(packed))
+	if err != nil {
+		return ""
+	}
+	text, _ := io.ReadAll(r)
+	return string(text)
 }

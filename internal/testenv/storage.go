@@ -3,6 +3,9 @@ package testenv
 import (
 	"context"
 	"io/fs"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 )
 
@@ -32,6 +35,21 @@ func (s *Storage) Store(_ context.Context, key string, value []byte) error {
 		s.values = make(map[string][]byte)
 	}
 	s.values[key] = value
+	return nil
+}
+
+// List returns the keys below a directory.
+func (s *Storage) List(_ context.Context, dir string, _ bool) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.values)), func(key string) bool { return !strings.HasPrefix(key, dir+"/") }), nil
+}
+
+// Delete removes the value at key.
+func (s *Storage) Delete(_ context.Context, key string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.values, key)
 	return nil
 }
 

@@ -26,6 +26,14 @@ func Program(tb testing.TB, names ...string) string {
 	return ""
 }
 
+// Slow skips a test of a browser, a crawler or a web application under -short.
+func Slow(tb testing.TB) {
+	tb.Helper()
+	if testing.Short() {
+		tb.Skip("it starts a large program, which -short leaves out")
+	}
+}
+
 // Directory is Program for an application that is installed as a directory.
 func Directory(tb testing.TB, path string) {
 	tb.Helper()

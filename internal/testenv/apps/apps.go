@@ -33,6 +33,7 @@ type App struct {
 // tempDir is a directory that other users can enter, with a path short enough for
 // a socket.
 func tempDir(tb testing.TB) string {
+	testenv.Slow(tb) // every application begins here
 	dir, err := os.MkdirTemp("", "app")
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = os.RemoveAll(dir) }) // a process that is dying may still write

@@ -31,6 +31,7 @@ func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool) App {
 	settings, err := os.ReadFile(wiki + "/LocalSettings.php")
 	require.NoError(tb, err)
 	more := "\n$wgJobRunRate = 0;\n$wgUsePathInfo = false;\n"
+	more += "$wgCacheDirectory = '" + dir + "/cache';\n$wgLocalisationCacheConf['store'] = 'array';\n"
 	if shortURLs {
 		more += "$wgArticlePath = '/wiki/$1';\n"
 	}
