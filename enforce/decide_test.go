@@ -144,11 +144,11 @@ func TestDecisionNamesItsLine(t *testing.T) {
 }
 
 func TestWorkCapLetsThrough(t *testing.T) {
-	text := closed
+	var rules strings.Builder
 	for i := range 3000 {
-		text += fmt.Sprintf("Disallow: /%s*b%d\n", strings.Repeat("*a", i%500+1), i)
+		fmt.Fprintf(&rules, "Disallow: /%s*b%d\n", strings.Repeat("*a", i%500+1), i)
 	}
-	assert.Equal(t, WorkCap, newFixture(t, text).decide("GPTBot", foe, "/"+strings.Repeat("a", 16<<10-1)).Reason)
+	assert.Equal(t, WorkCap, newFixture(t, closed+rules.String()).decide("GPTBot", foe, "/"+strings.Repeat("a", 16<<10-1)).Reason)
 }
 
 func TestBudgets(t *testing.T) {

@@ -9,9 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -38,22 +36,7 @@ func loseANode(t *testing.T, url string, lose func()) {
 	}
 	shares("198.51.100.1")
 
-	done := make(chan struct{})
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	defer close(done)
-	for _, s := range fleet {
-		wg.Go(func() {
-			for i := 0; !isClosed(done); i++ {
-				for _, userAgent := range []string{person, gptbot} {
-					resp, err := s.try(userAgent, "/", fmt.Sprintf("Host: %d.test", i), from(unlisted))
-					assert.NoError(t, err)
-					assert.Equal(t, 200, resp.status)
-				}
-				time.Sleep(time.Millisecond) // leaves Redis its turn
-			}
-		})
-	}
+	defer keepBusy(t, fleet)()
 	lose()
 	for _, s := range fleet {
 		eventually(t, func() bool { return len(s.logged("caddy.log", "Redis is answering again")) > 0 })
@@ -75,6 +58,7 @@ func isInStep(t *testing.T, replica *testenv.Redis) func() bool {
 }
 
 func TestSentinelFailover(t *testing.T) {
+	testenv.Slow(t)
 	parallel(t)
 	master := testenv.StartRedis(t, "--repl-diskless-sync-delay", "0")
 	host, port, _ := net.SplitHostPort(master.Address)
@@ -91,6 +75,7 @@ func TestSentinelFailover(t *testing.T) {
 }
 
 func TestClusterLosesANode(t *testing.T) {
+	testenv.Slow(t)
 	parallel(t)
 	var nodes []*testenv.Redis
 	var clients []*redis.Client

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -68,11 +69,8 @@ func flood(t *testing.T, fleet []*server, name string) (admitted int32) {
 	return admitted
 }
 
-func TestFleetPacesAsOne(t *testing.T) {
-	parallel(t)
-	redis, fleet := startFleet(t, inline("User-agent: *\nCrawl-delay: 3600", "crawl_delay {\nburst 5\n}", "trap /trap/")+page)
-	assert.EqualValues(t, 5, flood(t, fleet, "first"))
-
+// keepBusy sends each instance requests that must all pass, until stop is called.
+func keepBusy(t *testing.T, fleet []*server) (stop func()) {
 	done := make(chan struct{})
 	var wg sync.WaitGroup
 	for _, s := range fleet {
@@ -84,9 +82,24 @@ func TestFleetPacesAsOne(t *testing.T) {
 					assert.NoError(t, err)
 					assert.Equal(t, 200, resp.status)
 				}
+				time.Sleep(5 * time.Millisecond) // leaves Redis its turn
 			}
 		})
 	}
+	stop = sync.OnceFunc(func() {
+		close(done)
+		wg.Wait()
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+func TestFleetPacesAsOne(t *testing.T) {
+	parallel(t)
+	redis, fleet := startFleet(t, inline("User-agent: *\nCrawl-delay: 3600", "crawl_delay {\nburst 5\n}", "trap /trap/")+page)
+	assert.EqualValues(t, 5, flood(t, fleet, "first"))
+
+	stop := keepBusy(t, fleet)
 	for i, outage := range [][2]func(){
 		{redis.Kill, func() { redis.Restart(t) }},
 		{func() { require.NoError(t, redis.Process.Signal(syscall.SIGSTOP)) }, func() { require.NoError(t, redis.Process.Signal(syscall.SIGCONT)) }},
@@ -101,8 +114,7 @@ func TestFleetPacesAsOne(t *testing.T) {
 			eventually(t, s.sharing)
 		}
 	}
-	close(done)
-	wg.Wait()
+	stop()
 	assert.EqualValues(t, 5, flood(t, fleet, "last"))
 
 	for _, s := range fleet {

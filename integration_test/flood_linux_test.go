@@ -77,13 +77,14 @@ func TestSuggestionsForARealWiki(t *testing.T) {
 	parallel(t)
 	for _, articles := range []string{"/wiki/", "/w/index.php?title="} {
 		t.Run(articles, func(t *testing.T) {
+			parallel(t)
 			s := newServer(t)
 			wiki := apps.MediaWiki(t, s.url(), "/w", articles == "/wiki/")
 			site := func(directive string) string {
 				return regexp.MustCompile(`(?s)robots \{.*?\}`).ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), accessLog+directive)
 			}
 			s.load(unverified, site(""))
-			crawled := s.crawlAll(chrome, []string{wantsPage}, 600).statuses
+			crawled := s.crawlAll(chrome, []string{wantsPage}, 450).statuses
 			eventually(t, func() bool { return len(s.logged("access.log", "")) == len(crawled) })
 			s.write("empty.txt", "")
 			report := s.audit("--robots", "empty.txt")

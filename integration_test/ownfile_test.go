@@ -108,6 +108,7 @@ func TestManyNewHostsAtOnce(t *testing.T) {
 }
 
 func TestStrangersLeaveARealHostAlone(t *testing.T) {
+	testenv.Slow(t)
 	parallel(t)
 	serving := func(rules string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {

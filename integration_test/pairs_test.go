@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -117,6 +118,7 @@ func (s *setup) requireEnforced(file *robots.File) {
 }
 
 func TestWhatIsServedIsEnforced(t *testing.T) {
+	testenv.Slow(t)
 	parallel(t)
 	rng := rand.New(rand.NewPCG(7, 8))
 	shared, backend := newServer(t), startBackend(t, nil)

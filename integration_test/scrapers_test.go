@@ -126,6 +126,7 @@ func headlessChromium(t *testing.T, url string) {
 }
 
 func TestRealScrapers(t *testing.T) {
+	testenv.Slow(t)
 	parallel(t)
 	for name, crawl := range map[string]func(*testing.T, string){
 		"Scrapy": scrapy(true), "Scrapy without cookies": scrapy(false), "wget": wget(), "wget as Chrome": wget("-U", chrome), "Chromium": headlessChromium,
@@ -133,7 +134,6 @@ func TestRealScrapers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			site := &library{links: 50, served: make(map[string]bool)}
 			if !strings.HasPrefix(name, "wget") {
-				testenv.Slow(t)
 				site.links = 5 // each page takes these ten to a hundred times as long
 			}
 			app := httptest.NewServer(site)

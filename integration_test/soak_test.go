@@ -30,9 +30,9 @@ import (
 func heapInUse() int64 {
 	runtime.GC()
 	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	return int64(memory.HeapAlloc)
 }
 
 // ourGoroutines returns the stacks of goroutines that run the module's code.
@@ -65,6 +65,7 @@ func soakStatuses(userAgent string, fromFile bool, target string) []int {
 }
 
 func TestSoak(t *testing.T) {
+	testenv.Slow(t)
 	const reloads = 200
 	failures := []http.HandlerFunc{answer(200, private), hang, raw(""), raw("\x00garbage"), answer(200, closed), answer(500, ""), answer(200, "<html>")}
 	b, redis := startBackend(t, failures[0]), testenv.StartRedis(t)

@@ -25,7 +25,6 @@ import (
 func padded(rules string, size int) string { return rules + strings.Repeat("#", size-len(rules)) }
 
 func TestFile(t *testing.T) {
-	parallel(t)
 	const site = "robots {\nfile $DIR/robots.txt\n}\n" + page
 	s := newServer(t)
 	link := filepath.Join(s.dir, "robots.txt")
@@ -241,7 +240,6 @@ func TestIncludeFromASiteThatIsClosedToCrawlers(t *testing.T) {
 }
 
 func TestInclude(t *testing.T) {
-	parallel(t)
 	list := startBackend(t, answer(200, "User-agent: *\nUser-agent: GPTBot\nUser-agent: Twitterbot\nDisallow: /\n", `Etag: "1"`))
 	s := newServer(t)
 	s.write("list.txt", "User-agent: Acme\nDisallow: /\n")

@@ -80,11 +80,11 @@ func TestDelay(t *testing.T) {
 func TestWorkCap(t *testing.T) {
 	target := NewTarget("/"+strings.Repeat("a", 16<<10-1), nil)
 	for rules, abandoned := range map[int]bool{10: false, 3000: true} {
-		text := "User-agent: *\n"
+		var text strings.Builder
 		for i := range rules {
-			text += fmt.Sprintf("Disallow: /%s*b%d\n", strings.Repeat("*a", i%500+1), i)
+			fmt.Fprintf(&text, "Disallow: /%s*b%d\n", strings.Repeat("*a", i%500+1), i)
 		}
-		g := Parse(text).Wildcard()
+		g := Parse("User-agent: *\n" + text.String()).Wildcard()
 		assert.Equal(t, Match{Abandoned: abandoned}, g.Match(target))
 		assert.Less(t, g.run(target).work, 2*maxWork+16<<10*500)
 	}

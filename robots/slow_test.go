@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
 // slowUnits splits s into the characters and escapes that it is compared by.
@@ -77,6 +79,7 @@ func slowMatch(rules []Rule, target string) (line int) {
 }
 
 func TestMatchAgreesWithSlowMatcher(t *testing.T) {
+	testenv.Slow(t)
 	rng := rand.New(rand.NewPCG(1, 2))
 	pieces := strings.Split("a a a b b / / / ab . .. ? * * * $ %61 %2F %2f %2A %2e %3F %25 é %C3%A9", " ")
 	random := func(n int) string {

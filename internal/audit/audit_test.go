@@ -94,6 +94,7 @@ func crawl(n int, every time.Duration) []visit {
 }
 
 func TestObedientBotIsNeverTooFast(t *testing.T) {
+	testenv.Slow(t)
 	obedient, hasty := crawl(2*maxWaiting, 2500*time.Millisecond), crawl(1000, 1250*time.Millisecond)
 	for name, format := range logFormats {
 		r := run(t, logOf(obedient, format))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -40,6 +41,7 @@ func rulesFor(text string, tokens []string, google bool) (rules []string, token 
 }
 
 func TestGrantsKeepTheirPromises(t *testing.T) {
+	testenv.Slow(t)
 	rng := rand.New(rand.NewPCG(5, 6))
 	names := []string{"GPTBot", "Googlebot", "Googlebot-Image", "Applebot", "Bingbot", "msnbot", "YandexBot", "AhrefsBot"}
 	paths := []string{"/", "/a", "/a/b", "/a/b/c", "/x"}

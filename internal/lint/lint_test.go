@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -30,6 +31,7 @@ func TestLintKnowsTheCatalogue(t *testing.T) {
 }
 
 func TestLintRealFiles(t *testing.T) {
+	testenv.Slow(t)
 	assert.Empty(t, All(robots.Parse(corpus.Read(t, "platforms/wordpress.txt")), bots.Default()))
 	found := 0
 	for host, text := range corpus.Files(t) {

@@ -54,6 +54,9 @@ func (t *timed) count(kind string, n int) int {
 // call runs do in the background, and stops waiting in time. If do succeeds after that, undo
 // runs, unless it is nil.
 func call[T any](ctx context.Context, t *timed, kind string, do func(context.Context) (T, error), undo func()) (value T, _ error) {
+	if ctx.Err() != nil {
+		return value, context.Cause(ctx)
+	}
 	if t.count(kind, 0) >= maxStuck {
 		return value, errTimeout
 	}

@@ -65,6 +65,7 @@ func TestBansReachOthers(t *testing.T) {
 }
 
 func TestNoLiftIsLost(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const many = 30_000
 	server := testenv.StartRedis(t)

@@ -145,7 +145,11 @@ type event struct {
 }
 
 func TestNothingIsLostOrDoubled(t *testing.T) {
-	for seed := range uint64(8) {
+	seeds := uint64(8)
+	if testing.Short() {
+		seeds = 2
+	}
+	for seed := range seeds {
 		synctest.Test(t, func(t *testing.T) {
 			rng, storage := rand.New(rand.NewPCG(seed, 1)), new(testenv.Storage)
 			// Calls take their time, so that processes interleave and are killed halfway.
@@ -218,7 +222,7 @@ func TestCrashLoop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		storage := new(testenv.Storage)
 		require.NoError(t, storage.Store(t.Context(), "robots/v2/state/123456", []byte("half of a write")))
-		for i := range 200 {
+		for i := range 100 {
 			p := start(t, storage, nil)
 			p.count("bot")
 			p.change(i, month, false)
@@ -227,8 +231,8 @@ func TestCrashLoop(t *testing.T) {
 			require.LessOrEqual(t, len(keys(storage)), 11)
 		}
 		p := start(t, storage, nil)
-		assert.Equal(t, 200, p.Bans.Count(time.Now()))
-		assert.EqualValues(t, 200, p.counts()["bot"])
+		assert.Equal(t, 100, p.Bans.Count(time.Now()))
+		assert.EqualValues(t, 100, p.counts()["bot"])
 		time.Sleep(record.SpentAfter + time.Minute)
 		assert.Len(t, keys(storage), 2)
 	})

@@ -26,11 +26,12 @@ func Program(tb testing.TB, names ...string) string {
 	return ""
 }
 
-// Slow skips a test of a browser, a crawler or a web application under -short.
+// Slow skips a test under -short. It is for those that start a browser, a crawler, a web
+// application or a cluster, and for long runs.
 func Slow(tb testing.TB) {
 	tb.Helper()
 	if testing.Short() {
-		tb.Skip("it starts a large program, which -short leaves out")
+		tb.Skip("-short leaves slow tests out")
 	}
 }
 

@@ -71,6 +71,6 @@ func startPHP(tb testing.TB, dir string) string {
 	address, config := testenv.FreeAddress(tb), filepath.Join(dir, "fpm.conf")
 	write(tb, config, fmt.Sprintf("[global]\nerror_log = %s/fpm.log\n[www]\nlisten = %s\npm = static\npm.max_children = 4\n", dir, address))
 	fpm := testenv.Program(tb, "php-fpm", "php-fpm8.2", "php-fpm8.4", "/usr/sbin/php-fpm8.2", "/usr/sbin/php-fpm8.4")
-	serve(tb, exec.Command(fpm, "--nodaemonize", "--allow-to-run-as-root", "--fpm-config", config), address)
+	serve(tb, exec.Command(fpm, "--nodaemonize", "--allow-to-run-as-root", "--fpm-config", config, "-d", "opcache.validate_timestamps=0"), address)
 	return address
 }

@@ -25,13 +25,13 @@ func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool) App {
 	root := filepath.Join(dir, "www")
 	wiki := filepath.Join(root, scriptPath)
 	// Debian links to settings that may not exist.
-	run(tb, exec.Command("sh", "-c", `mkdir -p "$2" && cd "$1" && cp -rL $(ls | grep -vx 'LocalSettings.php\|extensions\|extensions-core\|cache\|images') "$2"`, "sh", source, wiki))
+	run(tb, exec.Command("sh", "-c", `mkdir -p "$2" && cd "$1" && ln -s "$1/languages" "$2" &&
+		cp -rL $(ls | grep -vx 'LocalSettings.php\|extensions\|extensions-core\|cache\|images\|languages') "$2"`, "sh", source, wiki))
 	run(tb, exec.Command(php, wiki+"/maintenance/install.php", "--dbtype", "sqlite", "--dbpath", dir+"/db", "--server", url,
 		"--scriptpath", scriptPath, "--confpath", wiki, "--pass", Password, "Wiki", User))
 	settings, err := os.ReadFile(wiki + "/LocalSettings.php")
 	require.NoError(tb, err)
-	more := "\n$wgJobRunRate = 0;\n$wgUsePathInfo = false;\n"
-	more += "$wgCacheDirectory = '" + dir + "/cache';\n$wgLocalisationCacheConf['store'] = 'array';\n"
+	more := "\n$wgJobRunRate = 0;\n$wgUsePathInfo = false;\n$wgUseDatabaseMessages = false;\n"
 	if shortURLs {
 		more += "$wgArticlePath = '/wiki/$1';\n"
 	}

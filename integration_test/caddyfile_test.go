@@ -1,4 +1,4 @@
-package caddyrobots
+package integration
 
 import (
 	"testing"
