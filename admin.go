@@ -129,13 +129,12 @@ func (a *App) serveCheck(r *http.Request) (api.Result, error) {
 	if err != nil {
 		return api.Result{}, err
 	}
-	h := d.Handler.(*Handler)
-	request := h.request(sent, check.Client(a.catalogue))
+	request := asSent(sent, check.Client(a.catalogue))
 	if request.Client.Browser {
 		sent.Header.Set("Accept", "text/html") // as when it opens a page
 	}
-	request.Peer, request.DryRun = verify.Peer{Addr: addr.Unmap()}, true
-	return api.NewResult(check.URL, h.directive.Policy.Decide(&request, time.Now())), nil
+	request.Peer, request.DryRun = &verify.Peer{Addr: addr.Unmap()}, true
+	return api.NewResult(check.URL, d.Policy.Decide(&request, time.Now())), nil
 }
 
 // serveBans adds bans, or lists or lifts those that the query's ip and site select.

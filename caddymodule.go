@@ -160,10 +160,11 @@ func (h *Handler) markSeen(r *http.Request) (first bool) {
 // decide returns the decision on r, or nil if there is nothing to report.
 func (h *Handler) decide(r *http.Request, clicked bool) *enforce.Decision {
 	userAgent := userAgent(r)
-	if routes.IsInternal(r, userAgent) {
+	client := h.app.catalogue.Identify(userAgent)
+	if !h.directive.Policy.Concerns(&client, r.Header) || routes.IsInternal(r, userAgent) {
 		return nil
 	}
-	request := h.request(r, h.app.catalogue.Identify(userAgent))
+	request := asSent(r, client)
 	if clicked {
 		request.Method, request.Clicked = http.MethodGet, true
 	}

@@ -213,7 +213,7 @@ func (h *Handler) newSource() (s *site.Source, err error) {
 		s, err = site.FromText(*h.Text, additions)
 	default:
 		refresh := cmp.Or(time.Duration(h.Refresh), defaultRefresh)
-		s = site.FromHosts(site.Own{Refresh: refresh, Log: h.app.log, Prepare: h.app.routes.PrepareFetch}, additions)
+		s = site.FromHosts(site.Own{Refresh: refresh, Log: h.app.log, Addr: routes.ClientAddr, Prepare: h.app.routes.PrepareFetch}, additions)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading robots.txt: %w", err)
@@ -258,7 +258,7 @@ func (h *Handler) newPolicy() *enforce.Policy {
 		p.Budgets = h.app.redis
 	}
 	p.Advisor, p.Verifier, p.Ledger = h.app.advisor, h.app.verifier, &h.app.state.Ledger
-	p.Unmasker = p.Verifier.Unmasker(h.selectAll(h.Unmask))
+	p.Locate, p.Unmasker = h.peer, p.Verifier.Unmasker(h.selectAll(h.Unmask))
 	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
 	p.Signals = h.Signals
 	if h.Zone != "" {

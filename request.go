@@ -14,13 +14,12 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
-// request returns r as the client sent it. robots.txt speaks of public URLs, and
+// asSent returns r as the client sent it. robots.txt speaks of public URLs, and
 // an earlier handler may have rewritten this one.
-func (h *Handler) request(r *http.Request, client bots.Client) enforce.Request {
+func asSent(r *http.Request, client bots.Client) enforce.Request {
 	sent := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
-	request := enforce.NewRequest(r, client, verify.Peer{})
-	request.Method, request.Target = sent.Method, sent.RequestURI
-	request.Peer, request.Secure = h.peer(r, request.Site), isSecure(r)
+	request := enforce.NewRequest(r, client)
+	request.Method, request.Target, request.Secure = sent.Method, sent.RequestURI, isSecure(r)
 	return request
 }
 

@@ -82,7 +82,7 @@ func (h *Handler) rulesToServe(r *http.Request) *snapshot.Rules {
 		return nil
 	}
 	host := enforce.Site(r.Host)
-	rules := h.directive.Site.Find(site.Query{Host: host, HTTP: r, Client: routes.ClientAddr(r), Now: time.Now(), Patience: site.Long, Serving: true})
+	rules := h.directive.Site.Find(site.Query{Host: host, HTTP: r, Now: time.Now(), Patience: site.Long, Serving: true})
 	if rules.Provisional {
 		return nil
 	}

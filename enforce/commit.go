@@ -21,10 +21,10 @@ func (f *facts) commit(r *ruling) {
 		f.Challenge.Bind(r.binds, f.now)
 	}
 	if f.checked {
-		f.Advisor.checked(f.bot, f.verified, f.Peer)
+		f.Advisor.checked(f.bot, f.verified, f.peer())
 	}
 	if f.inTrap {
-		f.Advisor.route(f.Peer)
+		f.Advisor.route(f.peer())
 	}
 	if f.Ledger != nil && r.verdict != "" && (r.verdict != Allow || !f.isPerson()) {
 		f.Ledger.Add(f.kind(r), f.now)

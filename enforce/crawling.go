@@ -32,7 +32,7 @@ func (f *facts) isProgram(target robots.Target) bool {
 func (f *facts) programName() string { return cmp.Or(f.name, clientName(f.Client.Names[0]), "unnamed") }
 
 func (f *facts) program() challenge.Program {
-	return f.Challenge.Program(f.Site, bans.Network(f.Peer.Addr), strings.ToLower(withoutVersion(f.programName())))
+	return f.Challenge.Program(f.Site, bans.Network(f.peer().Addr), strings.ToLower(withoutVersion(f.programName())))
 }
 
 func (f *facts) isInTrap(target robots.Target) bool {

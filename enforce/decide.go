@@ -1,14 +1,24 @@
 package enforce
 
 import (
+	"net/http"
 	"time"
 
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 // maxTarget bounds the work of matching.
 const maxTarget = 16 << 10
+
+// Concerns reports whether the policy could stop a client at all. Most requests are people's,
+// and on most sites this is all that they cost, so a caller may ask before it makes a Request.
+func (p *Policy) Concerns(client *bots.Client, header http.Header) bool {
+	mayBeBot := !client.IsPerson() || client.Suffix != "" || p.Unmasker != nil || header["Signature-Agent"] != nil
+	mayBeTrapped := p.Traps != nil && client.Browser
+	return mayBeBot || mayBeTrapped || p.Challenge != nil
+}
 
 // Decide returns what should happen to a request that came at now. It writes no
 // response.
@@ -17,6 +27,9 @@ const maxTarget = 16 << 10
 // mean a wait for rules or for verification. judge reads them, and changes nothing.
 // commit alone bans, spends and counts, so a dry run leaves it out.
 func (p *Policy) Decide(r *Request, now time.Time) Decision {
+	if !p.Concerns(&r.Client, r.HTTP.Header) {
+		return Decision{}
+	}
 	// The target is passed beside the facts. Inside them, its buffer would move to the heap.
 	var buf [256]byte
 	target := robots.NewTarget(r.Target, buf[:])
@@ -64,8 +77,7 @@ func (f *facts) judge(target robots.Target) ruling {
 	return f.inGroup(f.paced(f.byRules(target), target))
 }
 
-// mayStopPerson reports whether any step can stop this request of a person. It is
-// all that most requests cost.
+// mayStopPerson reports whether any step can stop this request of a person.
 func (f *facts) mayStopPerson(target robots.Target) bool {
 	return f.isCaught(target) || f.Challenge != nil && f.wildcardRule(target) != nil
 }

@@ -73,7 +73,9 @@ func request(userAgent, address, target string) *Request {
 		method, path = http.MethodGet, target
 	}
 	r := &http.Request{Method: method, Host: "a.test", RequestURI: path, Header: make(http.Header)}
-	return new(NewRequest(r, bots.Default().Identify(userAgent), verify.Peer{Addr: netip.MustParseAddr(address)}))
+	request := NewRequest(r, bots.Default().Identify(userAgent))
+	request.Peer = &verify.Peer{Addr: netip.MustParseAddr(address)}
+	return &request
 }
 
 func (s *fixture) decide(userAgent, address, target string) Decision {

@@ -16,10 +16,11 @@ type Request struct {
 	Site   string // see [Site]
 	Method string
 	Target string // as the client sent it, before any rewrite
-	Peer   verify.Peer
 
 	// HTTP is the request itself, for its headers, for exemptions and for the site's own file.
 	HTTP *http.Request
+	// Peer is where the request came from, if it is not live. Otherwise [Policy.Locate] says.
+	Peer *verify.Peer
 	// Identity is what is already known of Client.Bot, as when a log is replayed. If it
 	// is empty, the claim is checked.
 	Identity verify.Identity
@@ -35,8 +36,8 @@ type Request struct {
 
 // NewRequest returns the request that a client made with r. The server, check and audit all
 // begin here, so that they cannot drift.
-func NewRequest(r *http.Request, client bots.Client, peer verify.Peer) Request {
-	return Request{Client: client, Site: Site(r.Host), Method: r.Method, Target: r.RequestURI, Peer: peer, HTTP: r, Secure: r.TLS != nil}
+func NewRequest(r *http.Request, client bots.Client) Request {
+	return Request{Client: client, Site: Site(r.Host), Method: r.Method, Target: r.RequestURI, HTTP: r, Secure: r.TLS != nil}
 }
 
 // noName is the one site of all hosts that cannot be names, so that a client cannot

@@ -10,7 +10,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
-	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 
@@ -19,7 +18,7 @@ func ExamplePolicy_Decide() {
 	policy, now := enforce.NewPolicy(rules, ratelimit.NewMemory()), time.Now()
 	client := bots.Default().Identify("GPTBot/1.2")
 	for _, target := range []string{"/private/a", "/a", "/b"} {
-		request := enforce.NewRequest(httptest.NewRequest(http.MethodGet, target, nil), client, verify.Peer{})
+		request := enforce.NewRequest(httptest.NewRequest(http.MethodGet, target, nil), client)
 		d := policy.Decide(&request, now)
 		fmt.Println(d.Status(), d.Reason, d.Cause.Line)
 	}

@@ -29,6 +29,9 @@ type facts struct {
 	signed   bool // its signature says who it is
 	checked  bool // verified is the verifier's answer
 
+	from    verify.Peer
+	located bool
+
 	inTrap bool // the target is a trap, and the client is one that traps are for
 	open   bool // no rule applies to the target
 
@@ -39,6 +42,17 @@ type facts struct {
 	banSought           bool
 	found               site.Found
 	sought              bool
+}
+
+// peer returns where the request came from.
+func (f *facts) peer() verify.Peer {
+	if f.Peer != nil {
+		return *f.Peer
+	}
+	if !f.located {
+		f.from, f.located = f.Locate(f.HTTP, f.Site), true
+	}
+	return f.from
 }
 
 // rules returns the site's rules, or nil.
@@ -55,7 +69,7 @@ func (f *facts) rules() *snapshot.Rules {
 }
 
 func (f *facts) find() site.Found {
-	return f.Rules.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Client: f.Peer.Addr, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
+	return f.Rules.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
 }
 
 // patience returns how long the request may wait for rules. Only a crawler has

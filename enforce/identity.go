@@ -25,7 +25,7 @@ func (f *facts) identify(target robots.Target) {
 		if f.bot == nil {
 			f.Client.Declared, f.Client.Names = name, [3]string{name}
 		}
-	} else if unmasked := f.Unmasker.Find(f.Peer, f.bot, f.now); unmasked != nil {
+	} else if unmasked := f.byAddress(); unmasked != nil {
 		f.bot, f.verified = unmasked, verify.Verified
 	} else if f.Client.Purpose != "" {
 		name = f.Client.Names[0]
@@ -54,7 +54,15 @@ func (f *facts) bySignature() verify.Signer {
 	if f.HTTP.Header["Signature-Agent"] == nil {
 		return verify.Signer{}
 	}
-	return f.Verifier.Signer(f.HTTP, f.Method, f.Target, f.Secure, f.Client, f.Peer, f.now)
+	return f.Verifier.Signer(f.HTTP, f.Method, f.Target, f.Secure, f.Client, f.peer(), f.now)
+}
+
+// byAddress returns the bot that the request's address gives away, or nil.
+func (f *facts) byAddress() *bots.Bot {
+	if f.Unmasker == nil {
+		return nil
+	}
+	return f.Unmasker.Find(f.peer(), f.bot, f.now)
 }
 
 // namedGroup returns the first of the client's own names that the file has a group
@@ -95,7 +103,7 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 // identity returns what is known of the client's claim to be a catalogue bot.
 func (f *facts) identity() verify.Identity {
 	if f.bot != nil && f.verified == "" {
-		f.verified, f.checked = f.Verifier.Check(f.bot, f.Peer, f.now), true
+		f.verified, f.checked = f.Verifier.Check(f.bot, f.peer(), f.now), true
 	}
 	return f.verified
 }

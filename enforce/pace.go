@@ -71,7 +71,7 @@ func (f *facts) spend(r *ruling) {
 	if f.bot == nil {
 		key.Bot = strings.ToLower(withoutVersion(f.name))
 	} else if f.bot.Many {
-		key.Network = bans.Network(f.Peer.Addr)
+		key.Network = bans.Network(f.peer().Addr)
 	}
 	if r.retryAfter = f.Budgets.Take(key, r.pace.limit, f.now); r.retryAfter == 0 {
 		return

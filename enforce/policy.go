@@ -29,6 +29,9 @@ type Policy struct {
 	Advisor   *Advisor         // may be nil
 	Ledger    *stats.Ledger    // may be nil
 
+	// Locate says where a live request came from. Most are decided without asking.
+	Locate func(r *http.Request, site string) verify.Peer
+
 	// Exempt reports whether the owner exempts a request. It may be nil.
 	Exempt           func(*http.Request) bool
 	ExemptBots       map[*bots.Bot]bool
@@ -53,5 +56,7 @@ type Policy struct {
 
 // NewPolicy returns a policy with every option at its default.
 func NewPolicy(rules *site.Site, budgets ratelimit.Store) *Policy {
-	return &Policy{Rules: rules, Budgets: budgets, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour}
+	return &Policy{Rules: rules, Budgets: budgets, Locate: nowhere, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour}
 }
+
+func nowhere(*http.Request, string) verify.Peer { return verify.Peer{} }

@@ -67,7 +67,7 @@ func (f *facts) mayBeTrapped() bool {
 		return false
 	case verify.Unknown:
 		// An address that was banned cannot become a proxy's by naming another.
-		return f.Peer.Via == verify.UntrustedProxy && f.banOnAddress() != nil
+		return f.peer().Via == verify.UntrustedProxy && f.banOnAddress() != nil
 	}
 	return f.category != bots.Search
 }
@@ -81,8 +81,8 @@ func (f *facts) asksForFeed() bool {
 // banOnAddress returns the ban on the client's address, or nil. A forwarding
 // header that Caddy does not trust changes nothing.
 func (f *facts) banOnAddress() *bans.Ban {
-	if !f.banSought && f.Peer.Connection().Public() {
-		f.heldBy, f.banSought = f.Traps.bans.Find(f.scope(), f.Peer.Addr, f.now), true
+	if !f.banSought && f.Traps.bans.Any() && f.peer().Connection().Public() {
+		f.heldBy, f.banSought = f.Traps.bans.Find(f.scope(), f.peer().Addr, f.now), true
 	}
 	return f.heldBy
 }
@@ -129,7 +129,7 @@ func (f *facts) trapped(target robots.Target) ruling {
 }
 
 // ownsAddress reports whether the address is surely the client's own, and public.
-func (f *facts) ownsAddress() bool { return f.Peer.Public() && !f.Peer.Forgeable }
+func (f *facts) ownsAddress() bool { return f.peer().Public() && !f.peer().Forgeable }
 
 // deservesBan reports whether the request for a trap is surely the doing of
 // whoever has its address.
@@ -143,7 +143,7 @@ func (f *facts) deservesBan(trap string) bool {
 
 func (f *facts) banAddress(cause Cause) {
 	ban := bans.Ban{
-		Site: strings.Clone(f.scope()), Network: bans.Network(f.Peer.Addr), Until: f.now.Add(f.Traps.banFor),
+		Site: strings.Clone(f.scope()), Network: bans.Network(f.peer().Addr), Until: f.now.Add(f.Traps.banFor),
 		Rule: cause.String(), Line: cause.Line,
 	}
 	if f.bot != nil {

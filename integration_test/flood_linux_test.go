@@ -84,7 +84,7 @@ func TestSuggestionsForARealWiki(t *testing.T) {
 				return regexp.MustCompile(`(?s)robots \{.*?\}`).ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), accessLog+directive)
 			}
 			s.load(unverified, site(""))
-			crawled := s.crawlAll(chrome, []string{wantsPage}, 450).statuses
+			crawled := s.crawlAll(chrome, []string{wantsPage}, 600).statuses
 			eventually(t, func() bool { return len(s.logged("access.log", "")) == len(crawled) })
 			s.write("empty.txt", "")
 			report := s.audit("--robots", "empty.txt")

@@ -161,7 +161,8 @@ func peakMiB(b *testing.B, pid int) float64 {
 }
 
 // BenchmarkThousandSites runs sites that each have a file, added lines, a trap, and one
-// shared list of 58 KB. The memory is the peak, once a bot has been to each.
+// shared list of 58 KB. The memory is the peak, once a bot has been to each. They
+// are measured again after a crash, and after an edit of the list.
 func BenchmarkThousandSites(b *testing.B) {
 	s, list, config := newServer(b), "", ""
 	for i := 0; len(list) < 58_000; i++ {
@@ -173,10 +174,15 @@ func BenchmarkThousandSites(b *testing.B) {
 		config += fmt.Sprintf("http://%d.test:$PORT {\nrobots {\nfile $DIR/%[1]d.txt\ndisallow ai_training\ntrap /trap/\ninclude $DIR/list.txt\n}\n}\n", i)
 	}
 	b.ReportMetric(0, "ns/op")
-	for _, run := range []string{"first", "restart"} {
-		start := time.Now()
-		pid := s.runProcess(unverified, config)
-		b.ReportMetric(time.Since(start).Seconds(), run+":start-s")
+	pid := 0
+	for _, run := range []string{"first", "restart", "edited"} {
+		if start := time.Now(); run == "edited" {
+			s.write("list.txt", list+"User-agent: NewBot\nDisallow: /private/\n")
+			time.Sleep(35 * time.Second) // until the new rules are saved
+		} else {
+			pid = s.runProcess(unverified, config)
+			b.ReportMetric(time.Since(start).Seconds(), run+":start-s")
+		}
 		for i := range 1000 {
 			require.Equal(b, 403, s.get("Listed7Bot/1", "/", fmt.Sprintf("Host: %d.test", i)).status)
 		}
@@ -184,6 +190,8 @@ func BenchmarkThousandSites(b *testing.B) {
 		time.Sleep(35 * time.Second) // so that it saves its state once
 		b.ReportMetric(100*(cpuTime(b, pid)-before).Seconds()/35, run+":idle-%")
 		b.ReportMetric(peakMiB(b, pid), run+":peak-MiB")
-		s.stop(syscall.SIGKILL)
+		if run == "first" {
+			s.stop(syscall.SIGKILL)
+		}
 	}
 }

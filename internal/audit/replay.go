@@ -36,7 +36,8 @@ func (a *auditor) replay(r *request) {
 			return
 		}
 	}
-	request := enforce.NewRequest(sent, r.client, verify.Peer{Addr: r.addr()})
+	request := enforce.NewRequest(sent, r.client)
+	request.Peer = &verify.Peer{Addr: r.addr()}
 	request.Slack, request.Secure = r.slack, !r.plainHTTP || sent.Header.Get("X-Forwarded-Proto") == "https"
 	// The log may know who it was, from an address that a replay cannot check.
 	if d := r.recorded; d != nil && d.Listed {

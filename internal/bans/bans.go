@@ -82,7 +82,7 @@ func Network(addr netip.Addr) netip.Prefix {
 // addresses are free. It is safe for concurrent use.
 type Bans struct {
 	seed maphash.Seed
-	used atomic.Bool // if not, people's requests need take no lock
+	used atomic.Bool
 
 	mu   sync.RWMutex
 	bans *cache.Cache[uint64, *Ban] // by hash, which is smaller than a key; a ban is never changed
@@ -107,11 +107,11 @@ func (b *Bans) set(hash uint64, ban Ban) {
 	b.bans.Set(hash, &ban, len(ban.Site)+len(ban.Rule))
 }
 
+// Any reports whether anyone was ever banned. If not, there is no need to look.
+func (b *Bans) Any() bool { return b.used.Load() }
+
 // Find returns the ban that holds an address, or nil. The caller must not change it.
 func (b *Bans) Find(site string, addr netip.Addr, now time.Time) *Ban {
-	if !b.used.Load() {
-		return nil
-	}
 	network := Network(addr)
 	hash := b.hash(site, network)
 	b.mu.RLock()

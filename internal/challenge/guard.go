@@ -12,6 +12,7 @@ package challenge
 import (
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
@@ -40,8 +41,9 @@ type Guard struct {
 // State is what all guards have seen. It outlives a config, and is safe for
 // concurrent use.
 type State struct {
-	seed  maphash.Seed
-	epoch time.Time
+	seed   maphash.Seed
+	epoch  time.Time
+	crawls atomic.Int32 // the length of crawled
 
 	mu       sync.Mutex
 	lines    *cache.Cache[uint64, *line]

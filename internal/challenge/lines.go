@@ -59,6 +59,9 @@ func (g *Guard) Asks(v *Visit, now time.Time) bool {
 // Count notes a visit, and reports whether it must be asked to click.
 func (g *Guard) Count(v *Visit, now time.Time) (asks bool) {
 	s := g.State
+	if hasPass := v.Pass != (PassID{}); hasPass && !v.Clicked && g.After > 0 && s.crawls.Load() == 0 {
+		return false // there is nothing to count, and so no need for the lock
+	}
 	key, target, elapsed := g.lineKey(v), maphash.String(s.seed, withoutClickID(v.Target)), now.Sub(s.epoch)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -130,6 +133,7 @@ func (s *State) setCrawled(l *line, crawled bool) {
 		delete(s.crawled, l)
 		l.total.crawled--
 	}
+	s.crawls.Store(int32(len(s.crawled)))
 	s.notify(Notice{kind, l.host, l.total.status()})
 }
 

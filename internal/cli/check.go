@@ -17,7 +17,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
-	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
 type checker struct {
@@ -96,7 +95,7 @@ func (c *checker) decider(ctx context.Context) (func(api.Check) (api.Result, err
 			return api.Result{}, fmt.Errorf("%q is neither a path that starts with / nor a URL", check.URL)
 		}
 		r := &http.Request{Method: check.Method, RequestURI: check.URL, Header: make(http.Header)}
-		request := enforce.NewRequest(r, check.Client(bots.Default()), verify.Peer{})
+		request := enforce.NewRequest(r, check.Client(bots.Default()))
 		request.DryRun = true
 		return api.NewResult(check.URL, policy.Decide(&request, time.Now())), nil
 	}, err

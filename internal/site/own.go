@@ -2,6 +2,7 @@ package site
 
 import (
 	"net/http"
+	"net/netip"
 	"time"
 
 	"go.uber.org/zap"
@@ -20,20 +21,38 @@ const (
 type Own struct {
 	Refresh time.Duration
 	Log     *zap.Logger
+	// Addr returns the address of a request's client.
+	Addr func(*http.Request) netip.Addr
 	// Prepare takes from r all that a fetch needs, which may run after r has ended.
 	Prepare func(r *http.Request, host string) (ownfile.Fetch, ownfile.Client)
 }
+
+// A recent is the last answer for a host's own file. Requests that never wait are given it again
+// for a moment, which spares people's requests three locks. They may thus set off no fetch, or
+// meet the rules from before an edit.
+type recent struct {
+	hostKey
+	Found
+	at time.Time
+}
+
+const recentFor = 20 * time.Millisecond
 
 func (s *Site) findOwn(q Query) Found {
 	key := hostKey{q.Host, q.HTTP.TLS != nil, s.origin}
 	if q.DryRun {
 		return s.findPrivately(key, q)
 	}
+	last := s.recent.Load()
+	isFresh := last != nil && q.Now.Sub(last.at) < recentFor
+	if isFresh && q.Patience == Never && last.hostKey == key {
+		return last.Found
+	}
 	h := s.set.tables.hosts.get(key, s.spellsOut(q.Host))
 	if h.uses.Load() < minUses {
 		h.uses.Add(1)
 	}
-	state := h.file.Visit(q.Client, q.Now, s.own.Refresh, func() ownfile.Job { return s.job(h, q) })
+	state := h.file.Visit(s.own.Addr(q.HTTP), q.Now, s.own.Refresh, func() ownfile.Job { return s.job(h, q) })
 	waited := s.awaitLists(q)
 	if deadline := s.deadline(&state, q); state.Done != nil && q.Now.Before(deadline) {
 		select {
@@ -47,6 +66,9 @@ func (s *Site) findOwn(q Query) Found {
 		state = h.file.State()
 	}
 	found := s.rulesOf(h, state.Copy, q)
+	if !isFresh && state.Done == nil {
+		s.recent.Store(&recent{h.hostKey, found, q.Now})
+	}
 	found.Waited = waited
 	return found
 }
@@ -70,6 +92,7 @@ func (s *Site) job(h *host, q Query) ownfile.Job {
 		if worse {
 			s.warn(h, after)
 		}
+		s.recent.Store(nil)
 		s.set.tables.hosts.resize(h)
 		s.rulesOf(h, after.Copy, Query{Now: time.Now(), Patience: Long}) // composes for those who wait
 	}

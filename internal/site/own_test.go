@@ -47,11 +47,13 @@ type backend struct {
 func newBackend(t *testing.T, traps ...string) *backend {
 	core, logs := observer.New(zap.InfoLevel)
 	b := &backend{logs: logs, replies: map[string]reply{"": {200, closed, 0}}, fetches: make(map[string]int)}
-	own := Own{Refresh: time.Minute, Log: zap.New(core), Prepare: b.prepare}
+	own := Own{Refresh: time.Minute, Log: zap.New(core), Addr: addr, Prepare: b.prepare}
 	b.Site = New(FromHosts(own, &compose.Additions{Traps: traps}), Place{Names: []string{"*", "named.test"}})
 	NewTables(t.Context()).NewSet([]*Site{b.Site}, time.Now())
 	return b
 }
+
+func addr(r *http.Request) netip.Addr { return netip.MustParseAddr(r.RemoteAddr) }
 
 func (b *backend) prepare(r *http.Request, host string) (ownfile.Fetch, ownfile.Client) {
 	return func(ctx context.Context, as ownfile.Client, _ func() error) (int, string, error) {
@@ -73,7 +75,7 @@ func (b *backend) prepare(r *http.Request, host string) (ownfile.Fetch, ownfile.
 			return 0, "", errors.New("cut off")
 		}
 		return a.status, a.body, nil
-	}, ownfile.Client{Addr: netip.MustParseAddr(r.RemoteAddr), RemoteAddr: r.RemoteAddr}
+	}, ownfile.Client{Addr: addr(r), RemoteAddr: r.RemoteAddr}
 }
 
 func (b *backend) answer(whom string, a reply) {
@@ -93,7 +95,7 @@ func (b *backend) fetched() int {
 func query(host, address string, patience Patience) Query {
 	r := httptest.NewRequest(http.MethodGet, "/", nil)
 	r.RemoteAddr = address
-	return Query{Host: host, HTTP: r, Client: netip.MustParseAddr(address), Now: time.Now(), Patience: patience}
+	return Query{Host: host, HTTP: r, Now: time.Now(), Patience: patience}
 }
 
 func (b *backend) rules(host, address string) string {

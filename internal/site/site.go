@@ -14,8 +14,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -89,7 +89,8 @@ type Site struct {
 
 	// view is the composition of the text or the file. For hosts' own files, which
 	// each have a view, it is that of the added lines alone.
-	view view
+	view   view
+	recent atomic.Pointer[recent]
 }
 
 // New returns the site of a directive, for [Tables.NewSet].
@@ -127,7 +128,6 @@ const (
 type Query struct {
 	Host     string
 	HTTP     *http.Request // lends its connection's facts to a fetch
-	Client   netip.Addr
 	Now      time.Time
 	Patience Patience
 	DryRun   bool // leave no trace

@@ -210,7 +210,7 @@ func TestNothingIsLostOrDoubled(t *testing.T) {
 			}
 			last := start(t, storage, nil)
 			check(last)
-			time.Sleep(record.SpentAfter + time.Minute)
+			time.Sleep(record.SpentAfter + time.Minute + saveEvery/2)
 			last.kill()
 			assert.Len(t, keys(storage), 2)
 			check(start(t, storage, nil))
@@ -233,7 +233,7 @@ func TestCrashLoop(t *testing.T) {
 		p := start(t, storage, nil)
 		assert.Equal(t, 100, p.Bans.Count(time.Now()))
 		assert.EqualValues(t, 100, p.counts()["bot"])
-		time.Sleep(record.SpentAfter + time.Minute)
+		time.Sleep(record.SpentAfter + time.Minute + saveEvery/2)
 		assert.Len(t, keys(storage), 2)
 	})
 }
@@ -360,7 +360,7 @@ func TestBesideTheOldRelease(t *testing.T) {
 			require.Contains(t, keys(storage), "robots/v1/state/old.json.gz")
 		}
 		save("its successor", 9, 1, 3, 4)
-		time.Sleep(record.SpentAfter + time.Minute)
+		time.Sleep(record.SpentAfter + time.Minute + saveEvery/2)
 		assert.Len(t, keys(storage), 2)
 		p.kill()
 		p = start(t, storage, nil)
