@@ -18,7 +18,7 @@ func pages(t *testing.T) map[string]string {
 	paths, _ := filepath.Glob("../docs/*.md")
 	require.NotEmpty(t, paths)
 	texts := make(map[string]string)
-	for _, path := range append(paths, "../README.md") {
+	for _, path := range append(paths, "../README.md", "../CHANGELOG.md") {
 		texts[path] = corpus.ReadFile(t, path)
 	}
 	return texts

@@ -134,6 +134,7 @@ type auditor struct {
 	budgets ratelimit.Store
 	guard   *challenge.Guard // shows what the challenge would do where it is off
 	report  *report.Report
+	sent    http.Request // see rebuild
 	shapes  shapes
 
 	waiting      requests
@@ -147,6 +148,7 @@ type auditor struct {
 
 func newAuditor(options Options) *auditor {
 	a := &auditor{Options: options, budgets: ratelimit.NewMemory(), report: report.New()}
+	a.sent.Header = make(http.Header)
 	a.report.Replayed = options.Rules != nil || options.Config != nil
 	a.policy = enforce.NewPolicy(site.Alone(options.Rules, nil), nil)
 	a.guard = &challenge.Guard{After: challenge.DefaultAfter, Keys: challenge.FixedKeyring(""), State: challenge.NewState()}

@@ -29,9 +29,9 @@ func closedBy(p *enforce.Policy, e *entry) *robots.Rule {
 
 // replay decides on a request as the handler would have.
 func (a *auditor) replay(r *request) {
-	policy, sent := a.policy, r.httpRequest(a.Filter.Host)
+	policy, sent := a.policy, a.rebuild(r)
 	if a.Config != nil {
-		if policy, sent = a.Config.Route(sent); policy == nil {
+		if policy, sent = a.Config.Route(r.forMatchers(sent)); policy == nil {
 			a.record(r, &passed)
 			return
 		}
@@ -81,26 +81,32 @@ func (e *entry) guessType() string {
 	return cmp.Or(e.contentType, "text/html")
 }
 
-// httpRequest rebuilds a request. If the log lacks its headers, it is taken to be for
-// a page unless it is for an asset.
-func (r *request) httpRequest(defaultHost string) *http.Request {
-	sent := &http.Request{
-		Method: r.method, Host: cmp.Or(r.host, defaultHost), RequestURI: r.target, Header: make(http.Header), Body: http.NoBody,
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, RemoteAddr: netip.AddrPortFrom(cmp.Or(r.addr(), netip.IPv4Unspecified()), 0).String(),
-	}
-	var err error
-	if sent.URL, err = url.ParseRequestURI(r.target); err != nil {
-		sent.URL = &url.URL{Path: r.target}
-	}
+// rebuild returns a request as it was sent, which is good until the next call. If the log lacks
+// its headers, it is taken to be for a page unless it is for an asset.
+func (a *auditor) rebuild(r *request) *http.Request {
+	header := a.sent.Header
+	clear(header)
+	a.sent = http.Request{Method: r.method, Host: cmp.Or(r.host, a.Filter.Host), RequestURI: r.target, Header: header, Body: http.NoBody}
 	gjson.Parse(r.headers).ForEach(func(name, values gjson.Result) bool {
-		sent.Header.Set(name.Str, textOf(values))
+		header.Set(name.Str, textOf(values))
 		return true
 	})
 	if r.headers == "" {
-		sent.Header.Set("User-Agent", r.userAgent)
-		if r.isAsset() || r.client.Browser {
-			sent.Header.Set("Accept", r.guessType())
+		header["User-Agent"] = []string{r.userAgent}
+		if r.client.Browser || r.isAsset() {
+			header["Accept"] = []string{r.guessType()}
 		}
+	}
+	return &a.sent
+}
+
+// forMatchers adds what only a config's matchers read.
+func (r *request) forMatchers(sent *http.Request) *http.Request {
+	sent.Proto, sent.ProtoMajor, sent.ProtoMinor = "HTTP/1.1", 1, 1
+	sent.RemoteAddr = netip.AddrPortFrom(cmp.Or(r.addr(), netip.IPv4Unspecified()), 0).String()
+	var err error
+	if sent.URL, err = url.ParseRequestURI(r.target); err != nil {
+		sent.URL = &url.URL{Path: r.target}
 	}
 	return sent
 }
