@@ -125,7 +125,7 @@ func (f onEvent) Handle(_ context.Context, event caddy.Event) error {
 func (a *App) run() {
 	now := time.Now()
 	a.config.Sites = a.routes.Sites()
-	a.server = &report.Server{State: a.state, Sites: a.config.Sites, Verifier: a.verifier, Redis: a.redis, HoldsBans: a.hasTraps || a.redis != nil}
+	a.server = &report.Server{State: a.state, Sites: a.config.Sites, Lists: a.shared, Verifier: a.verifier, Redis: a.redis, HoldsBans: a.hasTraps || a.redis != nil}
 	for _, d := range a.routes.Directives() {
 		if d.Policy.Unmasker != nil {
 			d.Policy.Unmasker.Load(now)
@@ -177,13 +177,13 @@ const pollInterval = 400 * time.Millisecond
 
 func (a *App) poll(now time.Time, turn int) {
 	a.verifier.Renew(now)
+	a.shared.Poll(a.env, now)
 	a.announceCrawls(now)
 	// An edit that keeps a file's size and time shows only if the file is read. The sites
 	// take turns at that, a few in each poll.
 	sites := a.config.Sites.All()
 	turns := 1 + len(sites)/16
 	for i, s := range sites {
-		s.Additions.Poll(a.env, now)
 		s.Poll(a.log, now, (i+turn)%turns == 0)
 	}
 }

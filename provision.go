@@ -24,7 +24,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/preset"
-	"github.com/caddyrobots/caddy-robots/internal/record"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
@@ -47,8 +46,8 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.ctx, a.log, a.events = ctx, ctx.Logger(), events.(*caddyevents.App)
-	a.config = state.Config{Storage: record.WithTimeout(ctx.Storage()), Log: a.log}
-	a.advisor, a.shared = enforce.NewAdvisor(a.log), new(compose.Shared)
+	a.config = state.Config{Storage: source.WithTimeout(ctx.Storage()), Log: a.log}
+	a.advisor = enforce.NewAdvisor(a.log)
 	var warned sync.Once
 	a.warnOfMatcher = func(err error) {
 		warned.Do(func() { a.log.Warn("an exempt matcher failed, so the request passes", zap.Error(err)) })
@@ -57,7 +56,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.state.Remember()
-	a.routes = routes.NewMap(ctx, a.state.Sites)
+	a.routes, a.shared = routes.NewMap(ctx, a.state.Sites), compose.NewShared(&a.state.Lists)
 	a.env = source.Env{Context: a.state.Context, Storage: a.config.Storage, Log: a.log}
 	return errors.Join(a.loadVerifier(), a.loadKeys(), registerMetrics(ctx),
 		a.events.On("started", onEvent(a.run)), a.events.On("stopping", onEvent(a.stopping)))
@@ -202,7 +201,7 @@ func (h *Handler) newSource() (s *site.Source, err error) {
 		additions.Presets = append(additions.Presets, p)
 	}
 	for _, location := range h.Include {
-		if err := additions.Include(expand(location), &h.app.state.Lists); err != nil {
+		if err := additions.Include(expand(location)); err != nil {
 			return nil, fmt.Errorf("include: %w", err)
 		}
 	}

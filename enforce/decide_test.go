@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -52,7 +53,7 @@ func (s *fixture) edit(text string) {
 	if s.set != nil {
 		s.set.Remember(s.now)
 	}
-	rules, _ := site.FromText(text, &compose.Additions{Traps: s.traps}) // no test's text is too large
+	rules, _ := site.FromText(text, &compose.Additions{Catalogue: bots.Default(), Traps: s.traps}) // no test's text is too large
 	s.Rules = site.New(rules, site.Place{Names: []string{"a.test"}})
 	s.set = s.tables.NewSet([]*site.Site{s.Rules}, s.now)
 	s.set.Start(s.now)
@@ -60,7 +61,7 @@ func (s *fixture) edit(text string) {
 }
 
 func (s *fixture) verifying(tb testing.TB) *fixture {
-	s.Verifier = verify.New(bots.Default(), verify.NewCache(), source.Env{Log: zap.NewNop()}, "")
+	s.Verifier = verify.New(bots.Default(), verify.NewCache(), source.Env{Context: context.Background(), Log: zap.NewNop()}, "")
 	for _, name := range []string{"Googlebot", "Bingbot", "GPTBot"} {
 		require.NoError(tb, s.Verifier.SetRanges(bots.Default().Lookup(name), []string{genuine}))
 	}

@@ -1,13 +1,13 @@
 package enforce
 
 import (
+	"hash/maphash"
 	"strings"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/asset"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
-	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -49,7 +49,8 @@ func (f *facts) paced(r ruling, target robots.Target) ruling {
 		if f.bot.IgnoresDelay || asset.IsPath(target.Path()) || f.asksForAsset() {
 			return r
 		}
-		if r.watch.asset = site.AssetKey(f.Site, target.Path()); f.Rules.Assets.Has(r.watch.asset) {
+		r.watch.asset = maphash.String(assetSeed, f.Site) ^ maphash.Bytes(assetSeed, target.Path()) | 1
+		if isAsset, _ := f.assets.Get(r.watch.asset); isAsset {
 			return r
 		}
 		// Bing counts in windows, and a redirect is two requests.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/cache"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
@@ -52,11 +53,14 @@ type Policy struct {
 
 	Report      bool // refuse nothing
 	ReportDelay bool // throttle nothing
+
+	// assets says of some paths with no extension whether they last answered with an asset.
+	assets *cache.Locked[uint64, bool]
 }
 
 // NewPolicy returns a policy with every option at its default.
 func NewPolicy(rules *site.Site, budgets ratelimit.Store) *Policy {
-	return &Policy{Rules: rules, Budgets: budgets, Locate: nowhere, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour}
+	return &Policy{Rules: rules, Budgets: budgets, Locate: nowhere, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour, assets: cache.NewLocked[uint64, bool](maxAssets, 0)}
 }
 
 func nowhere(*http.Request, string) verify.Peer { return verify.Peer{} }

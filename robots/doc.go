@@ -2,5 +2,4 @@
 //
 // It reads RFC 9309 as Google's parser does, with the differences that
 // docs/rules.md lists. Parsing never fails, and every verdict names its line.
-// The package needs no other module.
 package robots

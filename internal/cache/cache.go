@@ -2,8 +2,8 @@
 package cache
 
 import (
-	"iter"
 	"math"
+	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
@@ -103,17 +103,6 @@ func (c *Cache[K, V]) Values() []V {
 	return values
 }
 
-// All yields the entries without counting a use. The loop may delete them.
-func (c *Cache[K, V]) All() iter.Seq2[K, V] {
-	return func(yield func(K, V) bool) {
-		for _, key := range append(c.fresh.Keys(), c.protected.Keys()...) {
-			if value, ok := c.Peek(key); ok && !yield(key, value) {
-				return
-			}
-		}
-	}
-}
-
 // demote keeps a fifth of the cache free for new entries to prove themselves in.
 func (c *Cache[K, V]) demote() {
 	for c.protected.Len() > 1 && (c.protected.Len() > c.maxLen-c.maxLen/5 || c.protected.size > c.maxSize-c.maxSize/5) {
@@ -135,4 +124,29 @@ func (s *segment[K, V]) take(key K) (entry[V], bool) {
 		s.size -= e.size
 	}
 	return e, ok
+}
+
+// Locked is a cache that is safe for concurrent use.
+type Locked[K comparable, V any] struct {
+	mu    sync.Mutex
+	cache *Cache[K, V]
+}
+
+// NewLocked is [New] for a locked cache.
+func NewLocked[K comparable, V any](maxLen, maxSize int) *Locked[K, V] {
+	return &Locked[K, V]{cache: New[K, V](maxLen, maxSize)}
+}
+
+// Get is [Cache.Get].
+func (c *Locked[K, V]) Get(key K) (V, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cache.Get(key)
+}
+
+// Set is [Cache.Set].
+func (c *Locked[K, V]) Set(key K, value V, size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cache.Set(key, value, size)
 }

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"maps"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,13 +26,21 @@ func TestSizeBound(t *testing.T) {
 	c.Set("a", 1, 40)
 	c.Get("a")
 	c.Set("b", 2, 60)
-	assert.Equal(t, map[string]int{"a": 1, "b": 2}, maps.Collect(c.All()))
+	assert.Equal(t, map[string]int{"a": 1, "b": 2}, contents(c))
 	c.Set("c", 3, 1)
-	assert.Equal(t, map[string]int{"a": 1, "c": 3}, maps.Collect(c.All()))
+	assert.Equal(t, map[string]int{"a": 1, "c": 3}, contents(c))
 	c.Set("a", 4, 500)
-	assert.Equal(t, map[string]int{"a": 4}, maps.Collect(c.All()))
+	assert.Equal(t, map[string]int{"a": 4}, contents(c))
 	c.Set("d", 5, 500)
-	assert.Equal(t, map[string]int{"d": 5}, maps.Collect(c.All()))
+	assert.Equal(t, map[string]int{"d": 5}, contents(c))
 	c.Delete("d")
 	assert.Zero(t, c.Len())
+}
+
+func contents(c *Cache[string, int]) map[string]int {
+	all := make(map[string]int)
+	for _, key := range append(c.fresh.Keys(), c.protected.Keys()...) {
+		all[key], _ = c.Peek(key)
+	}
+	return all
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
@@ -142,7 +143,7 @@ func TestKeysAreSharedOnceRedisIsBack(t *testing.T) {
 			}
 			return shared, nil
 		}
-		start := func(storage Storage, share Share) *Guard {
+		start := func(storage source.Storage, share Share) *Guard {
 			g := newGuard(0)
 			g.Keys = NewKeyring()
 			go g.Keys.Sync(t.Context(), storage, share, zap.NewNop())

@@ -118,20 +118,13 @@ func distinct(secrets [][]byte, limit int) (kept [][]byte) {
 	return kept
 }
 
-// Storage is the part of Caddy's storage that a keyring needs.
-type Storage interface {
-	source.Storage
-	Lock(ctx context.Context, name string) error
-	Unlock(ctx context.Context, name string) error
-}
-
 // A Share offers a key to the other instances, and returns the one that they all
 // use, which is the first that was offered.
 type Share func(ctx context.Context, offer []byte) ([]byte, error)
 
 // Sync keeps the ring's keys in storage and, unless share is nil, the same as the
 // other instances', until ctx ends.
-func (r *Keyring) Sync(ctx context.Context, storage Storage, share Share, log *zap.Logger) {
+func (r *Keyring) Sync(ctx context.Context, storage source.Storage, share Share, log *zap.Logger) {
 	for failing := false; ; {
 		err := r.syncOnce(ctx, storage, share)
 		if ctx.Err() != nil {
@@ -158,7 +151,7 @@ func (r *Keyring) Sync(ctx context.Context, storage Storage, share Share, log *z
 	}
 }
 
-func (r *Keyring) syncOnce(ctx context.Context, storage Storage, share Share) error {
+func (r *Keyring) syncOnce(ctx context.Context, storage source.Storage, share Share) error {
 	storageErr := r.syncStorage(ctx, storage, nil)
 	if share == nil {
 		return storageErr
@@ -187,9 +180,7 @@ type storedKeys struct {
 
 // syncStorage adopts the stored keys. It stores this ring's if there are none, and
 // puts first in front of them unless that is nil.
-func (r *Keyring) syncStorage(ctx context.Context, storage Storage, first []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
+func (r *Keyring) syncStorage(ctx context.Context, storage source.Storage, first []byte) error {
 	suffices := func(keys [][]byte) bool { return len(keys) > 0 && (first == nil || bytes.Equal(keys[0], first)) }
 	keys, err := loadKeys(ctx, storage)
 	if err == nil && !suffices(keys) {
@@ -211,7 +202,7 @@ func (r *Keyring) syncStorage(ctx context.Context, storage Storage, first []byte
 }
 
 // loadKeys returns the stored keys. A damaged record has none, and so is replaced.
-func loadKeys(ctx context.Context, storage Storage) ([][]byte, error) {
+func loadKeys(ctx context.Context, storage source.Storage) ([][]byte, error) {
 	data, err := storage.Load(ctx, storageKey)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -64,7 +66,7 @@ func exit(cmd *cobra.Command, err error) error {
 	case errors.Is(err, errFound):
 		os.Exit(1)
 	case err != nil:
-		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", cmd.CommandPath(), printable(err.Error()))
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", cmd.CommandPath(), report.Printable(err.Error()))
 		os.Exit(2)
 	}
 	return nil
@@ -78,7 +80,7 @@ func readRobots(ctx context.Context, location string) (*snapshot.Rules, error) {
 		text, err = source.Get(ctx, location, robots.MaxSize)
 		if errors.Is(err, source.StatusError(http.StatusNotFound)) || errors.Is(err, source.StatusError(http.StatusGone)) {
 			fmt.Fprintf(os.Stderr, "warning: %s: %v, so the site has no rules and crawlers may fetch everything; \"caddy robots preset\" lists ready rules for some apps\n",
-				printable(source.Redact(location)), err)
+				report.Printable(source.Redact(location)), err)
 			err = nil
 		}
 	} else {
@@ -109,7 +111,7 @@ func readRules(ctx context.Context, location string) (*snapshot.Rules, error) {
 		return nil, fmt.Errorf("%s:1: not text that a crawler can read; save it as UTF-8", source.Redact(location))
 	}
 	if rules.IsPage() {
-		fmt.Fprintf(os.Stderr, "warning: %s is a web page, not a robots.txt, so nothing is disallowed\n", printable(source.Redact(location)))
+		fmt.Fprintf(os.Stderr, "warning: %s is a web page, not a robots.txt, so nothing is disallowed\n", report.Printable(source.Redact(location)))
 	}
 	return rules, nil
 }
@@ -119,4 +121,35 @@ func open(path string) (io.ReadCloser, error) {
 		return io.NopCloser(os.Stdin), nil
 	}
 	return os.Open(path)
+}
+
+// A server is the running Caddy, found as "caddy reload" finds it.
+type server struct{ address, config, adapter string }
+
+func (s *server) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&s.address, "address", "", "The address of the admin API, if it is not the default")
+	cmd.Flags().StringVarP(&s.config, "config", "c", "", "A config file to take that address from")
+	cmd.Flags().StringVarP(&s.adapter, "adapter", "a", "", "The name of the config file's adapter")
+}
+
+// call sends a request to the admin API, and returns the reply.
+func (s *server) call(method, uri string, body io.Reader) (_ []byte, err error) {
+	if s.address, err = caddycmd.DetermineAdminAPIAddress(s.address, nil, s.config, s.adapter); err != nil {
+		return nil, err
+	}
+	resp, err := caddycmd.AdminAPIRequest(s.address, method, uri, http.Header{"Content-Type": {"application/json"}}, body)
+	if err != nil {
+		return nil, fmt.Errorf("asking the running Caddy at %s: %w", s.address, err)
+	}
+	defer resp.Body.Close()
+	return io.ReadAll(resp.Body)
+}
+
+// ask is call for a reply in JSON.
+func ask[T any](s *server, method, uri string, body io.Reader) (reply T, err error) {
+	data, err := s.call(method, uri, body)
+	if err == nil {
+		err = json.Unmarshal(data, &reply)
+	}
+	return reply, err
 }

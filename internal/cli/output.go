@@ -7,7 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode/utf8"
+
+	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
 // An output prints for people or as JSON. Whatever it prints is escaped, so that
@@ -26,7 +27,7 @@ func (o *output) write(w io.Writer, s string) {
 
 // line prints a line, formatted as by fmt.Sprintf.
 func (o *output) line(format string, args ...any) {
-	o.write(o.w, printable(fmt.Sprintf(format, args...))+"\n")
+	o.write(o.w, report.Printable(fmt.Sprintf(format, args...))+"\n")
 }
 
 // table prints rows in columns.
@@ -34,7 +35,7 @@ func (o *output) table(rows [][]string) {
 	w := tabwriter.NewWriter(o.w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = printable(row[i])
+			row[i] = report.Printable(row[i])
 		}
 		o.write(w, strings.TrimRight(strings.Join(row, "\t"), "\t")+"\n")
 	}
@@ -61,22 +62,6 @@ func printJSON[T any](o *output, value T) bool {
 	}
 	o.write(o.w, b.String()+"\n")
 	return true
-}
-
-// printable escapes what a terminal would act on, or could not show.
-func printable(s string) string {
-	var b strings.Builder
-	for s != "" {
-		r, size := utf8.DecodeRuneInString(s)
-		if strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
-			b.WriteString(s[:size])
-		} else {
-			quoted := strconv.Quote(s[:size])
-			b.WriteString(quoted[1 : len(quoted)-1])
-		}
-		s = s[size:]
-	}
-	return b.String()
 }
 
 func number(n uint64) string { return strconv.FormatUint(n, 10) }

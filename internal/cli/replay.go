@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/audit"
@@ -54,8 +55,10 @@ func loadForReplay(data []byte, ownFile *snapshot.Rules) (audit.Config, error) {
 		return nil, errors.New("it has no robots directive")
 	}
 	c := &replayConfig{routes: app.Routes(), ownFile: ownFile, policies: cache.New[replayKey, *enforce.Policy](10_000, 0)}
-	for _, d := range c.routes.Directives() {
-		for _, list := range d.Site.Additions.Load(source.Env{}) {
+	lists := c.routes.Directives()[0].Site.Additions.Shared
+	lists.Poll(source.Env{Context: ctx, Log: zap.NewNop()}, time.Now())
+	for _, list := range lists.Health(true) {
+		if !list.Up {
 			c.warn("The list %s could not be fetched, so the replay lacks it: %s.", list.Source, list.Problem)
 		}
 	}

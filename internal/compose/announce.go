@@ -18,7 +18,7 @@ const maxLogged = 10
 
 // Announce logs a new version of a site's rules.
 func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
-	catalogue := a.catalogue()
+	catalogue := a.Catalogue
 	log = log.With(zap.String("site", site))
 	if size := len(c.Owner.Text()); size > 500<<10 {
 		log.Warn("robots.txt is over 500 KiB, where crawlers stop reading", zap.Int("bytes", size))

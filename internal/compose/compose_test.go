@@ -80,8 +80,8 @@ func TestAdditionsKeepTheirPromises(t *testing.T) {
 func TestComposeNotes(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "list.txt")
 	require.NoError(t, os.WriteFile(path, []byte("User-agent: *\nUser-agent: CCBot\nUser-agent: Bingbot\nDisallow: /\n"), 0o600))
-	a := &Additions{Catalogue: bots.Default(), Disallow: []*bots.Bot{bots.Default().Lookup("Sogou web spider")}}
-	require.NoError(t, a.Include(path, nil))
+	a := &Additions{Shared: NewShared(new(Lists)), Catalogue: bots.Default(), Disallow: []*bots.Bot{bots.Default().Lookup("Sogou web spider")}}
+	require.NoError(t, a.Include(path))
 	const owner = "User-agent: ccbot\nUser-agent: sogou spider\nAllow: /\n"
 	c := a.Compose(snapshot.Compile(owner), a.Current())
 	assert.Equal(t, owner+"\n# Added by caddy-robots: include\nUser-agent: Bingbot\nDisallow: /\n", c.Served.Text())

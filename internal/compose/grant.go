@@ -60,7 +60,7 @@ func (a *Additions) grantToWildcard(c *Composition, text string, listed []string
 	file := snapshot.Parse(text)
 	rest := robots.Block{Comment: forComment + " *, on the crawlers that include names"}
 	for _, name := range listed {
-		if b := a.catalogue().Lookup(name); (b == nil || a.underWildcard(b)) && file.Named(name).Match(home).Allowed() {
+		if b := a.Catalogue.Lookup(name); (b == nil || a.underWildcard(b)) && file.Named(name).Match(home).Allowed() {
 			rest.Agents = append(rest.Agents, name)
 		}
 	}
@@ -71,7 +71,7 @@ func (a *Additions) grantToWildcard(c *Composition, text string, listed []string
 		blocks = append(blocks, rest)
 	}
 
-	for _, b := range a.catalogue().All() {
+	for _, b := range a.Catalogue.All() {
 		if g := c.Owner.ForTokens(b.Tokens); g != nil && a.underWildcard(b) && !b.Control && g.Match(home).Allowed() {
 			c.unreached = append(c.unreached, b.Name)
 		}
@@ -110,7 +110,7 @@ func (a *Additions) grantToBots(c *Composition, text string) string {
 	}
 	var blocks []robots.Block
 	index := make(map[share]int)
-	for _, b := range a.catalogue().All() {
+	for _, b := range a.Catalogue.All() {
 		token := strings.ToLower(b.Tokens[0])
 		numbers, ok := selected[token]
 		if !ok {
@@ -141,7 +141,7 @@ func (a *Additions) grantToBots(c *Composition, text string) string {
 func (a *Additions) selectFollowers(file *robots.File, selected map[string][]int) {
 	for size := 0; size < len(selected); {
 		size = len(selected)
-		for _, b := range a.catalogue().All() {
+		for _, b := range a.Catalogue.All() {
 			own := strings.ToLower(b.Tokens[0])
 			for _, token := range b.Tokens {
 				if _, changes := selected[strings.ToLower(token)]; changes && selected[own] == nil {

@@ -60,7 +60,7 @@ func TestGrantsKeepTheirPromises(t *testing.T) {
 			owner += pick("User-agent: *", "User-agent: *", "User-agent: "+pick(names...), "User-agent: "+pick(names...), "User-agent: Yandex",
 				"Disallow: "+pick(paths...), "Disallow: "+pick(paths...), "Allow: "+pick(paths...), "Disallow:", "Crawl-delay: 5", "Content-Signal: ai-train=no") + "\n"
 		}
-		a := new(Additions)
+		a := &Additions{Catalogue: bots.Default()}
 		for range 1 + rng.IntN(2) {
 			g := Grant{Rules: []robots.Rule{{Allow: rng.IntN(2) == 0, Value: pick(paths...)}}, Delay: time.Duration(rng.IntN(2)) * time.Minute}
 			if g.Wildcard = rng.IntN(4) == 0; !g.Wildcard {

@@ -7,9 +7,7 @@ import (
 	"sync"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
-	"github.com/caddyrobots/caddy-robots/internal/cache"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
-	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -29,51 +27,20 @@ type listNotes struct {
 	dropped   []string // the rest of what was left out of the lists
 }
 
-// Shared is the work that one config's sites need do only once. The zero value is empty, and
-// it is safe for concurrent use.
-type Shared struct {
-	mu       sync.Mutex
-	files    map[string]*source.File[*snapshot.Rules] // the included ones, by path
-	listings *cache.Cache[string, *listing]
-}
-
-// open returns an included file, and whether this is its first user, who must poll it.
-func (s *Shared) open(path string) (_ *source.File[*snapshot.Rules], first bool, _ error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if file := s.files[path]; file != nil {
-		return file, false, nil
-	}
-	file, err := source.OpenFile(path, robots.MaxSize, parseList)
-	if s.files == nil {
-		s.files = make(map[string]*source.File[*snapshot.Rules])
-	}
-	if err == nil {
-		s.files[path] = file
-	}
-	return file, true, err
-}
-
 // listing returns the listing for an owner's file.
 func (a *Additions) listing(owner *snapshot.Rules, v *Version) *listing {
-	const maxListings = 16
 	var names []string
 	for _, block := range owner.Blocks() {
 		names = append(names, block.Agents...)
 	}
 	key := v.id + strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), "\n")
-	s := cmp.Or(a.Shared, new(Shared))
-	s.mu.Lock()
-	if s.listings == nil {
-		s.listings = cache.New[string, *listing](maxListings, 1<<20)
+	if a.Shared == nil {
+		return a.newListing(owner, v)
 	}
-	l, ok := s.listings.Get(key)
-	s.mu.Unlock()
+	l, ok := a.Shared.listings.Get(key)
 	if !ok {
 		l = a.newListing(owner, v)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.listings.Set(key, l, len(key))
+		a.Shared.listings.Set(key, l, len(key))
 	}
 	return l
 }
@@ -117,7 +84,7 @@ func (a *Additions) listBlocks(c *listNotes, owner, list *snapshot.Rules, disall
 	for i, block := range blocks {
 		blocks[i].Agents = nil
 		for _, name := range block.Agents {
-			b := cmp.Or(a.catalogue().Lookup(name), a.catalogue().Lookup(robots.Token(name)))
+			b := cmp.Or(a.Catalogue.Lookup(name), a.Catalogue.Lookup(robots.Token(name)))
 			switch {
 			case name == "*":
 				c.dropped = append(c.dropped, "the * group, since a list may only name bots")
@@ -154,6 +121,6 @@ func (a *Additions) ownerNames(owner *snapshot.Rules, name string, b *bots.Bot) 
 		return true
 	}
 	return b != nil && slices.ContainsFunc(b.Tokens, func(token string) bool {
-		return owner.ForToken(token) != nil && a.catalogue().Lookup(token) == b
+		return owner.ForToken(token) != nil && a.Catalogue.Lookup(token) == b
 	})
 }

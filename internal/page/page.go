@@ -36,8 +36,7 @@ type Template struct {
 	template *template.Template
 	policy   string // the Content-Security-Policy, if there is one
 
-	mu    sync.Mutex
-	drawn *cache.Cache[Content, []byte] // a flood asks for the same few again and again
+	drawn *cache.Locked[Content, []byte] // a flood asks for the same few again and again
 }
 
 // BuiltIn returns the module's own template.
@@ -57,7 +56,7 @@ func Parse(name, text string) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Template{template: parsed, drawn: cache.New[Content, []byte](256, 1<<20)}
+	t := &Template{template: parsed, drawn: cache.NewLocked[Content, []byte](256, 1<<20)}
 	all, _ := languages()
 	for _, w := range all {
 		for _, c := range []Content{{Rule: "Disallow: /a", Line: 1, Contact: "a"}, {Ban: true, Action: "?", Rule: "Disallow: /a"}} {
@@ -124,17 +123,12 @@ func (t *Template) draw(c Content) ([]byte, error) {
 
 // cached is draw for a page that may have been drawn before.
 func (t *Template) cached(c Content) ([]byte, error) {
-	t.mu.Lock()
-	page, ok := t.drawn.Get(c)
-	t.mu.Unlock()
-	if ok {
+	if page, ok := t.drawn.Get(c); ok {
 		return page, nil
 	}
 	page, err := t.draw(c)
 	if err == nil {
 		c.Language = strings.Clone(c.Language)
-		t.mu.Lock()
-		defer t.mu.Unlock()
 		t.drawn.Set(c, page, len(page)+len(c.Action)+len(c.Rule))
 	}
 	return page, err

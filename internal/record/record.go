@@ -10,6 +10,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -18,23 +19,20 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 const (
-	formatVersion = 2
-	directory     = "robots/v2/state"
-	// Version 1 had one record for each process, which was written over.
-	directoryV1 = "robots/v1/state"
+	// Version is that of the records which are written. In version 1, a process had one record,
+	// and wrote over it.
+	Version = 2
 
 	// SpentAfter is the age at which others may delete a record. A process that runs writes
 	// more often than that.
@@ -43,15 +41,11 @@ const (
 	// cannot fill the storage within SpentAfter.
 	keptAtStart = 8
 
+	suffix  = ".json.gz"
 	maxSize = 256 << 20 // unpacked
 )
 
-var (
-	// A record's name is its time in milliseconds, its process and its kind.
-	recordName = regexp.MustCompile(`^(\d{1,18})-\w+-\w+\.json\.gz$`)
-	// Caddy's own storage writes to such a file first, and leaves it there if it is killed.
-	temporaryName = regexp.MustCompile(`^\d+$`)
-)
+func directory(version int) string { return fmt.Sprintf("robots/v%d/state", version) }
 
 // A record is the stored format, as gzipped JSON.
 type record[T any] struct {
@@ -60,71 +54,43 @@ type record[T any] struct {
 	State   *T        `json:"state"`
 }
 
-// A Keeper reads and writes one process's records, whose content is of type T. In version 1 it
-// was of type V1. One goroutine may write while another reads.
-type Keeper[T, V1 any] struct {
-	// Process names the process. Merge and MergeV1 take in the content of another's record, and
-	// must be safe for concurrent use. Skipped is told once of a record that cannot be read.
-	Process string
-	Merge   func(state *T)
-	MergeV1 func(key string, state *V1, saved time.Time)
-	Skipped func(error)
+// A Writer saves one of a process's records, again and again. It is not safe for concurrent use.
+type Writer[T any] struct {
+	Name string // begins with that of the process
 
-	// Only Write uses these.
 	packer           *gzip.Writer
-	written          int64             // the time in the latest name
-	latest, replaced map[string]string // keys, by kind
-
-	mu    sync.Mutex
-	known map[string]known // by key
+	written          int64 // the time in the latest key
+	latest, replaced []string
 }
 
-// known is what has been found out of a record.
-type known struct {
-	written time.Time
-	sum     [sha256.Size]byte
-	foreign bool // it is of a later format, and is left to the release that wrote it
-}
-
-// Write saves a record in place of this process's last one of that kind.
-func (k *Keeper[T, V1]) Write(ctx context.Context, storage Storage, kind string, state *T) error {
-	if k.packer == nil {
-		k.packer, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
-		k.latest, k.replaced = make(map[string]string), make(map[string]string)
-	}
-	now := time.Now()
-	var data bytes.Buffer
-	k.packer.Reset(&data)
-	if err := errors.Join(json.NewEncoder(k.packer).Encode(record[T]{formatVersion, now, state}), k.packer.Close()); err != nil {
-		return err
-	}
+// Write saves a record in place of the last one.
+func (w *Writer[T]) Write(ctx context.Context, storage source.Storage, state *T) error {
 	// A storage that deletes nothing must not fill up.
-	if err := k.deleteReplaced(ctx, storage, kind); err != nil {
+	if err := Delete(ctx, storage, w.replaced); err != nil {
 		return err
 	}
-	k.written = max(k.written+1, now.UnixMilli())
-	key := fmt.Sprintf("%s/%d-%s-%s.json.gz", directory, k.written, k.Process, kind)
+	if w.packer == nil {
+		w.packer, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	}
+	var data bytes.Buffer
+	w.packer.Reset(&data)
+	if err := errors.Join(json.NewEncoder(w.packer).Encode(record[T]{Version, time.Now(), state}), w.packer.Close()); err != nil {
+		return err
+	}
+	w.written = max(w.written+1, time.Now().UnixMilli())
+	key := fmt.Sprint(directory(Version), "/", w.written, "-", w.Name, suffix)
 	if err := storage.Store(ctx, key, data.Bytes()); err != nil {
 		return err
 	}
-	k.latest[kind], k.replaced[kind] = key, k.latest[kind]
-	_ = k.deleteReplaced(ctx, storage, kind) // the next write tries again
+	w.latest, w.replaced = []string{key}, w.latest
+	if err := Delete(ctx, storage, w.replaced); err == nil {
+		w.replaced = nil
+	}
 	return nil
 }
 
-func (k *Keeper[T, V1]) deleteReplaced(ctx context.Context, storage Storage, kind string) error {
-	if k.replaced[kind] == "" {
-		return nil
-	}
-	err := Delete(ctx, storage, k.replaced[kind])
-	if err == nil {
-		delete(k.replaced, kind)
-	}
-	return err
-}
-
 // Delete deletes records, which others may have done already.
-func Delete(ctx context.Context, storage Storage, keys ...string) error {
+func Delete(ctx context.Context, storage source.Storage, keys []string) error {
 	for _, key := range keys {
 		if err := storage.Delete(ctx, key); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -133,142 +99,115 @@ func Delete(ctx context.Context, storage Storage, keys ...string) error {
 	return nil
 }
 
+// A Reader merges other processes' records of one version. It is not safe for concurrent use.
+type Reader[T any] struct {
+	Version int
+	Process string // whose own records it leaves unread
+	// Merge takes in a record's content. It is called for several at once, and before is what the
+	// key held at the last call, or nil. Skipped is told once of a record that cannot be read.
+	Merge   func(state, before *T, saved time.Time)
+	Skipped func(error)
+
+	entries []entry[T] // the latest first
+}
+
+// An entry is what is known of one key.
+type entry[T any] struct {
+	key       string
+	deletable bool
+	written   time.Time
+
+	// These are for version 1, whose records change.
+	sum   [sha256.Size]byte
+	state *T
+}
+
 // Read merges the records that are new. It returns the keys of those that may be deleted once
 // this process has saved what it now knows. atStart says that the process has just begun.
-func (k *Keeper[T, V1]) Read(ctx context.Context, storage Storage, atStart bool) (spent []string, err error) {
-	// A record may be replaced between the listing and its reading.
-	const tries = 3
-	for range tries {
-		var vanished bool
-		if vanished, err = k.readOnce(ctx, storage); !vanished {
+func (r *Reader[T]) Read(ctx context.Context, storage source.Storage, atStart bool) (spent []string, err error) {
+	// A record may be replaced while it is listed or read. Then the next try finds its successor.
+	for range 3 {
+		if err = r.readAll(ctx, storage); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	left := 0
-	for _, key := range slices.Backward(slices.Sorted(maps.Keys(k.known))) {
-		// Version 1 writes over its record, so deleting one in use could lose its last save.
-		isFinal := recordName.MatchString(path.Base(key))
-		switch r := k.known[key]; {
-		case r.foreign:
-		case time.Since(r.written) >= SpentAfter, atStart && isFinal && left == keptAtStart:
-			spent = append(spent, key)
-		case isFinal:
-			left++
+	for i, e := range r.entries {
+		isSurplus := atStart && i >= keptAtStart && r.Version == Version
+		if e.deletable && (isSurplus || time.Since(e.written) >= SpentAfter) {
+			spent = append(spent, e.key)
 		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
 	}
 	return spent, err
 }
 
-func (k *Keeper[T, V1]) readOnce(ctx context.Context, storage Storage) (vanished bool, _ error) {
-	// The two are apart, so that one which hangs does not keep the other from being merged.
-	var vanishedV1 bool
-	var errV1 error
-	var wg sync.WaitGroup
-	wg.Go(func() { vanishedV1, errV1 = k.readDirectory(ctx, storage, directoryV1) })
-	vanished, err := k.readDirectory(ctx, storage, directory)
-	wg.Wait()
-	return vanished || vanishedV1, errors.Join(err, errV1)
-}
-
-func (k *Keeper[T, V1]) readDirectory(ctx context.Context, storage Storage, dir string) (_ bool, listErr error) {
+func (r *Reader[T]) readAll(ctx context.Context, storage source.Storage) error {
 	// Some plugins list nothing unless asked to recurse, and some put a prefix before each key.
-	listed, listErr := storage.List(ctx, dir, true)
-	var vanished atomic.Bool
-	if errors.Is(listErr, fs.ErrNotExist) {
-		// Caddy's own storage gives up on a listing if a file goes meanwhile.
-		vanished.Store(dir == directory || len(listed) > 0)
-		listErr = nil
+	listed, listErr := storage.List(ctx, directory(r.Version), true)
+	if listErr != nil && len(listed) == 0 {
+		return listErr
 	}
-	keys := make([]string, len(listed))
-	for i, key := range listed {
-		keys[i] = path.Join(dir, path.Base(key))
-	}
-	slices.Sort(keys)
-	k.mu.Lock()
-	maps.DeleteFunc(k.known, func(key string, _ known) bool { return path.Dir(key) == dir && !slices.Contains(keys, key) })
-	k.mu.Unlock()
-
+	slices.Sort(listed)
+	slices.Reverse(listed)
+	entries := make([]entry[T], len(listed))
 	var loads errgroup.Group
 	loads.SetLimit(4) // one that hangs must not hold up the rest
-	for _, key := range slices.Backward(keys) {
-		loads.Go(func() error {
-			err := k.read(ctx, storage, key)
-			if errors.Is(err, fs.ErrNotExist) {
-				vanished.Store(true)
-				return nil
-			}
-			return err
-		})
+	for i, key := range listed {
+		entries[i].key = path.Join(directory(r.Version), path.Base(key))
+		if known := slices.IndexFunc(r.entries, func(e entry[T]) bool { return e.key == entries[i].key }); known >= 0 {
+			entries[i] = r.entries[known]
+		}
+		loads.Go(func() error { return r.read(ctx, storage, &entries[i]) })
 	}
-	err := errors.Join(listErr, loads.Wait())
-	return vanished.Load(), err
+	err := loads.Wait()
+	r.entries = entries
+	return cmp.Or(err, listErr)
 }
 
 // read merges one record, unless that has been done.
-func (k *Keeper[T, V1]) read(ctx context.Context, storage Storage, key string) error {
-	name, isV1 := path.Base(key), path.Dir(key) == directoryV1
-	k.mu.Lock()
-	before, isKnown := k.known[key]
-	k.mu.Unlock()
-	// A write that seemed to fail may have left a record of our own.
-	hasNoNews := temporaryName.MatchString(name) || strings.Contains(name, k.Process)
-	switch {
-	case isKnown && (!isV1 || hasNoNews):
+func (r *Reader[T]) read(ctx context.Context, storage source.Storage, e *entry[T]) error {
+	// Caddy's own storage first writes to a file with a number for a name, and leaves that
+	// there if it is killed. And a write of ours that seemed to fail may have left a record.
+	name := path.Base(e.key)
+	isLitter := strings.Trim(name, "0123456789") == "" || strings.Contains(name, r.Process)
+	switch isKnown := !e.written.IsZero(); {
+	case isLitter && !isKnown:
+		e.written, e.deletable = time.Now(), true
 		return nil
-	case hasNoNews:
-		k.note(key, known{written: time.Now()})
-		return nil
-	case !strings.HasSuffix(name, ".json.gz"):
+	case isLitter, isKnown && r.Version == Version, !strings.HasSuffix(name, suffix):
 		return nil
 	}
-	data, err := storage.Load(ctx, key)
+	data, err := storage.Load(ctx, e.key)
 	if err != nil {
-		k.forget(key)
-		return fmt.Errorf("%s: %w", key, err)
+		e.deletable, e.sum = false, [sha256.Size]byte{}
+		return fmt.Errorf("%s: %w", e.key, err)
 	}
-	found := known{sum: sha256.Sum256(data)}
-	if found.sum == before.sum {
+	sum := sha256.Sum256(data)
+	if sum == e.sum {
 		return nil
 	}
-	var saved time.Time
-	if isV1 {
-		saved, err = decode(data, 1, func(r *record[V1]) { k.MergeV1(key, r.State, r.Saved) })
-	} else {
-		saved, err = decode(data, formatVersion, func(r *record[T]) { k.Merge(r.State) })
+	e.sum, e.written, e.deletable = sum, time.Now(), true
+	switch found, err := decode[T](data); {
+	case found.Version > r.Version:
+		e.deletable = false
+		r.Skipped(fmt.Errorf("%s has the format version %d, which is not known, so it is left alone", e.key, found.Version))
+	case err != nil || found.Version != r.Version || found.State == nil:
+		e.written = e.written.Add(-SpentAfter)
+		r.Skipped(fmt.Errorf("%s is damaged or is no record, and is deleted", e.key))
+	default:
+		r.Merge(found.State, e.state, found.Saved)
+		// A clock that is ahead must not keep its records for ever.
+		e.written = e.written.Add(-min(max(time.Since(found.Saved), 0), SpentAfter))
+		if r.Version != Version {
+			e.state = found.State
+		}
 	}
-	if err != nil {
-		k.Skipped(fmt.Errorf("%s: %w", key, err))
-	}
-	// A clock that is ahead must not keep its records for ever.
-	found.written, found.foreign = slices.MinFunc([]time.Time{saved, time.Now()}, time.Time.Compare), errors.Is(err, errForeign)
-	k.note(key, found)
 	return nil
 }
 
-func (k *Keeper[T, V1]) note(key string, r known) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.known == nil {
-		k.known = make(map[string]known)
-	}
-	k.known[key] = r
-}
-
-// forget keeps a record from being deleted while what it now holds is not known.
-func (k *Keeper[T, V1]) forget(key string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	delete(k.known, key)
-}
-
-var errForeign = errors.New("it is left alone")
-
-// decode unpacks a record of a version, passes it to merge, and returns when it was saved. For
-// one that is damaged that is the zero time, so that it is spent at once.
-func decode[T any](data []byte, version int, merge func(*record[T])) (saved time.Time, _ error) {
-	var r record[T]
+func decode[T any](data []byte) (r record[T], _ error) {
 	unpacked, err := gzip.NewReader(bytes.NewReader(data))
 	if err == nil {
 		data, err = io.ReadAll(io.LimitReader(unpacked, maxSize))
@@ -276,12 +215,5 @@ func decode[T any](data []byte, version int, merge func(*record[T])) (saved time
 	if err == nil {
 		err = json.Unmarshal(data, &r)
 	}
-	switch {
-	case r.Version > version:
-		return saved, fmt.Errorf("it has the format version %d, which is not known, so %w", r.Version, errForeign)
-	case err != nil || r.Version != version || r.State == nil:
-		return saved, errors.New("it is damaged or is no record, and is deleted")
-	}
-	merge(&r)
-	return r.Saved, nil
+	return r, err
 }

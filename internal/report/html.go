@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -25,7 +26,7 @@ var reportPage = template.Must(template.New("").Funcs(template.FuncMap{
 	"length": func(part, whole uint64) template.CSS {
 		return template.CSS(fmt.Sprintf("%.3f%%", 100*share(part, whole)))
 	},
-	"text":    inert,
+	"text":    Printable,
 	"seconds": describeSeconds,
 	"state":   source.State,
 	"time":    func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04") },
@@ -62,19 +63,6 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	return reportPage.Execute(w, page)
 }
 
-// inert escapes the characters that would act on a page's text, such as direction marks.
-func inert(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
-}
-
 func describeSeconds(seconds float64) string {
 	switch {
 	case seconds >= 2*3600:
@@ -99,4 +87,21 @@ func describeStep(seconds int64) string {
 		return unit
 	}
 	return fmt.Sprintf("%d %ss", n, unit)
+}
+
+// Printable escapes what a terminal or a page would act on, such as a direction mark, or
+// could not show.
+func Printable(s string) string {
+	var b strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if strconv.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+			b.WriteString(s[:size])
+		} else {
+			quoted := strconv.Quote(s[:size])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return b.String()
 }

@@ -6,13 +6,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/state"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
 
@@ -23,6 +27,7 @@ const maxListed = 1000
 type Server struct {
 	State     *state.State
 	Sites     *site.Set
+	Lists     *compose.Shared
 	Verifier  *verify.Verifier // may be nil
 	Redis     *redis.Store     // may be nil
 	HoldsBans bool             // the config has a use for bans
@@ -30,10 +35,7 @@ type Server struct {
 
 // health returns the part of the status that has no counts.
 func (s *Server) health(now time.Time) Status {
-	status := Status{Sites: s.Sites.Status(), Lists: append([]source.Health{}, s.Verifier.Health()...)}
-	for _, site := range s.Sites.All() {
-		status.Lists = append(status.Lists, site.Additions.Health()...)
-	}
+	status := Status{Sites: s.Sites.Status(), Lists: append(append([]source.Health{}, s.Verifier.Health()...), s.Lists.Health(false)...)}
 	slices.SortFunc(status.Lists, func(a, b source.Health) int { return cmp.Compare(a.Source, b.Source) })
 	status.Lists = slices.CompactFunc(status.Lists, func(a, b source.Health) bool { return a.Source == b.Source })
 	if s.Redis != nil {
@@ -91,4 +93,47 @@ func (s *Server) Report(name, period string, scopes []string, now time.Time) *Re
 	live.Bans = api.Bans{Total: len(held), Bans: held[:min(len(held), maxShown)]}
 	live.Status.Sites = live.Status.Sites[:min(len(live.Status.Sites), maxListed)]
 	return newLiveReport(live, counts.Series, now)
+}
+
+// Live is what only a running server can add to a report.
+type Live struct {
+	Site   string   `json:"site,omitempty"` // that the report is for; empty for all
+	Period string   `json:"period"`         // "day" or "week"
+	Names  []string `json:"sites"`          // that it could be for
+	Status Status   `json:"status"`
+	Bans   api.Bans `json:"bans"`
+}
+
+// newLiveReport returns the report on a running server's figures. They cover the
+// requests that had a decision, and so no person who was left alone.
+func newLiveReport(live *Live, all []stats.Series, now time.Time) *Report {
+	r := New()
+	r.Live, r.FirstSite, r.From, r.To = live, live.Site, now.Truncate(time.Hour).Add(-23*time.Hour), now
+	if live.Period == "week" {
+		r.From = r.From.Add(-6 * 24 * time.Hour)
+	}
+	r.timeline.width = slices.Index(widths, 3600)
+	r.timeline.add(r.From, "", 0)
+	r.timeline.add(r.To, "", 0)
+	for _, s := range all {
+		d := enforce.Decision{
+			Bot: s.Bot, Listed: s.Bot != stats.Other, Category: bots.Category(s.Category), Identity: verify.Identity(s.Identity),
+			Verdict: enforce.Verdict(s.Verdict), Reason: enforce.Reason(s.Reason), Enforced: s.Enforced, Cause: enforce.Cause{Key: s.RuleKey, Value: s.RuleValue, Line: s.Line},
+		}
+		for _, hour := range s.Hours {
+			if hour.Start().Before(r.From) || live.Site != "" && s.Site != live.Site {
+				continue
+			}
+			r.Requests += hour.Count
+			r.add(hour.Start(), &d, hour.Count)
+			if d.Category == bots.Browser {
+				l := r.line(s.Site, d.Cause)
+				if l.Requests += hour.Count; d.Verdict == enforce.Challenge {
+					l.Challenged += hour.Count
+				}
+			}
+		}
+	}
+	r.Finish()
+	return r
 }

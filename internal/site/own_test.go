@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 )
@@ -48,7 +49,7 @@ func newBackend(t *testing.T, traps ...string) *backend {
 	core, logs := observer.New(zap.InfoLevel)
 	b := &backend{logs: logs, replies: map[string]reply{"": {200, closed, 0}}, fetches: make(map[string]int)}
 	own := Own{Refresh: time.Minute, Log: zap.New(core), Addr: addr, Prepare: b.prepare}
-	b.Site = New(FromHosts(own, &compose.Additions{Traps: traps}), Place{Names: []string{"*", "named.test"}})
+	b.Site = New(FromHosts(own, &compose.Additions{Catalogue: bots.Default(), Traps: traps}), Place{Names: []string{"*", "named.test"}})
 	NewTables(t.Context()).NewSet([]*Site{b.Site}, time.Now())
 	return b
 }

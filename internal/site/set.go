@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
@@ -18,9 +17,7 @@ type Tables struct {
 	history *history
 	ages    ages
 	fetcher *ownfile.Fetcher
-
-	mu     sync.Mutex
-	logged *cache.Cache[logKey, string] // the hash of the text or file that was last logged
+	logged  *cache.Locked[logKey, string] // the hash of the text or file that was last logged
 }
 
 type logKey struct {
@@ -30,7 +27,7 @@ type logKey struct {
 
 // NewTables returns empty tables, whose fetches end with ctx.
 func NewTables(ctx context.Context) *Tables {
-	return &Tables{hosts: newHosts(), history: newHistory(), fetcher: ownfile.NewFetcher(ctx), logged: cache.New[logKey, string](maxHistories, 0)}
+	return &Tables{hosts: newHosts(), history: newHistory(), fetcher: ownfile.NewFetcher(ctx), logged: cache.NewLocked[logKey, string](maxHistories, 0)}
 }
 
 // A Set is the sites of one config. It is safe for concurrent use.

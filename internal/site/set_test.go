@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -27,7 +28,7 @@ func newProcess(t *testing.T) *process { return &process{tables: NewTables(t.Con
 
 // directive returns a site with some rules, on a server, for names that spaces separate.
 func directive(server, names, rules string, traps ...string) *Site {
-	source := &Source{text: snapshot.Compile(rules), Additions: &compose.Additions{Traps: traps}}
+	source := &Source{text: snapshot.Compile(rules), Additions: &compose.Additions{Catalogue: bots.Default(), Traps: traps}}
 	return New(source, Place{Names: strings.Fields(names), Server: server})
 }
 
@@ -152,7 +153,7 @@ func TestTrapThatComesBackIsNew(t *testing.T) {
 
 func TestSitesShareOneCompiledCopy(t *testing.T) {
 	rules := func() *snapshot.Rules {
-		return Alone(snapshot.Compile(strings.Clone(closed)), &compose.Additions{Traps: []string{"/trap/"}}).Find(Query{}).Rules
+		return Alone(snapshot.Compile(strings.Clone(closed)), &compose.Additions{Catalogue: bots.Default(), Traps: []string{"/trap/"}}).Find(Query{}).Rules
 	}
 	assert.Same(t, rules(), rules())
 }

@@ -20,6 +20,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -33,7 +34,7 @@ type Source struct {
 
 	// The owner's robots.txt comes from exactly one of these.
 	text *snapshot.Rules
-	file *source.File[*snapshot.Rules]
+	file *source.Document[*snapshot.Rules]
 	own  *Own
 }
 
@@ -77,7 +78,6 @@ func (s *Source) owner() *snapshot.Rules {
 type Site struct {
 	*Source
 	Place
-	Assets Assets
 
 	names string // for people to read
 	set   *Set
@@ -101,7 +101,7 @@ func New(source *Source, place Place) *Site {
 // Alone returns a site that has the same rules on every host, and tables of its own. additions
 // may be nil.
 func Alone(owner *snapshot.Rules, additions *compose.Additions) *Site {
-	s := New(&Source{text: owner, Additions: cmp.Or(additions, new(compose.Additions))}, Place{Names: []string{"*"}})
+	s := New(&Source{text: owner, Additions: cmp.Or(additions, &compose.Additions{Catalogue: bots.Default()})}, Place{Names: []string{"*"}})
 	NewTables(context.Background()).NewSet([]*Site{s}, time.Now())
 	return s
 }
@@ -162,20 +162,16 @@ func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
 	if s.IsOwn() {
 		return
 	}
-	if s.file != nil && thorough {
-		s.file.Poll(log)
-	} else if s.file != nil {
-		s.file.Glance(log)
+	if s.file != nil {
+		s.file.Poll(source.Env{Log: log}, now, thorough)
 	}
 	c := s.compose(&s.view, s.owner(), nil, Query{Now: now, Patience: Long})
 	if isNews := s.view.markLogged(c); !isNews {
 		return
 	}
 	t, key := s.set.tables, logKey{s.names, s.rank}
-	t.mu.Lock()
 	logged, _ := t.logged.Get(key)
 	t.logged.Set(key, c.Served.Hash, 0)
-	t.mu.Unlock()
 	if logged != c.Served.Hash { // a reload is no new version
 		c.Announce(log, s.Additions, s.names)
 	}

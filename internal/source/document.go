@@ -1,7 +1,9 @@
+// Package source keeps the last good copy of what lives outside the config: a
+// local file, which is polled for edits, or a document at a URL, which is renewed
+// daily and kept in storage. A failure never replaces a good copy.
 package source
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -23,31 +25,13 @@ const (
 	longestRetry  = time.Hour
 )
 
-// Storage is the part of Caddy's storage that a document needs.
-type Storage interface {
-	Load(ctx context.Context, key string) ([]byte, error)
-	Store(ctx context.Context, key string, value []byte) error
-}
-
 // An Env is what a fetch borrows from the running config. A document outlives
 // configs, so it keeps none of this.
 type Env struct {
-	Context context.Context // ends background work; nil never ends
-	Storage Storage         // must time out by itself; nil keeps nothing across restarts
-	Log     *zap.Logger     // nil logs nothing
+	Context context.Context // ends background work
+	Storage Storage         // see [WithTimeout]; nil keeps nothing across restarts
+	Log     *zap.Logger
 }
-
-// WithDefaults returns env with each nil field replaced by one that does nothing.
-func WithDefaults(env Env) Env {
-	return Env{cmp.Or(env.Context, context.Background()), cmp.Or[Storage](env.Storage, noStorage{}), cmp.Or(env.Log, noLog)}
-}
-
-var noLog = zap.NewNop()
-
-type noStorage struct{}
-
-func (noStorage) Load(context.Context, string) ([]byte, error) { return nil, fs.ErrNotExist }
-func (noStorage) Store(context.Context, string, []byte) error  { return nil }
 
 // stored is a copy as it is kept in storage.
 type stored struct {
@@ -65,12 +49,12 @@ type Copy[T any] struct {
 	Fetched time.Time // when the publisher last confirmed it
 }
 
-// A Document is the content of a URL, parsed. It is safe for concurrent use.
+// A Document is the content of a URL or a local file, parsed. It is safe for concurrent use.
 type Document[T any] struct {
-	url    string
-	limit  int
-	parse  func(string) (T, error)
-	client *http.Client
+	location string
+	limit    int
+	parse    func(string) (T, error)
+	client   *http.Client // nil for a file
 
 	copy    atomic.Pointer[Copy[T]]
 	due     atomic.Pointer[time.Time] // of the next fetch; nil before the first
@@ -78,15 +62,16 @@ type Document[T any] struct {
 	ready   chan struct{}
 	settle  func() // closes ready, once
 
-	fetching sync.Mutex
-	stored   stored
-	retry    time.Duration
+	busy   sync.Mutex // is held during a fetch or a poll, and guards the rest
+	stored stored
+	retry  time.Duration
+	edits  edits
 }
 
 // newDocument returns a document of at most limit bytes. It does no I/O. A body
 // that parse refuses counts as a failed fetch.
 func newDocument[T any](url string, limit int, parse func(string) (T, error)) *Document[T] {
-	d := &Document[T]{url: url, limit: limit, parse: parse, client: http.DefaultClient, ready: make(chan struct{})}
+	d := &Document[T]{location: url, limit: limit, parse: parse, client: http.DefaultClient, ready: make(chan struct{})}
 	d.settle = sync.OnceFunc(func() { close(d.ready) })
 	return d
 }
@@ -97,20 +82,32 @@ func (d *Document[T]) Copy() *Copy[T] { return d.copy.Load() }
 // Ready is closed once there is a recent copy, or the first fetch has failed.
 func (d *Document[T]) Ready() <-chan struct{} { return d.ready }
 
-// Needed reports whether Renew was ever called.
-func (d *Document[T]) Needed() bool { return d.due.Load() != nil }
+// Value returns the last good content, unless it is from a URL and older than maxAge. Then, or
+// if there is none, it returns the zero value.
+func (d *Document[T]) Value(maxAge time.Duration, now time.Time) (value T) {
+	if c := d.Copy(); c != nil && (d.client == nil || now.Sub(c.Fetched) < maxAge) {
+		value = c.Value
+	}
+	return value
+}
 
-// Renew starts a fetch in the background if one is due. The first call also
+// Needed reports whether the document is a file, or Renew was ever called.
+func (d *Document[T]) Needed() bool { return d.client == nil || d.due.Load() != nil }
+
+// Renew starts the fetch of a URL in the background if one is due. The first call also
 // reads the stored copy.
 func (d *Document[T]) Renew(env Env, now time.Time) {
-	if due := d.due.Load(); due != nil && now.Before(*due) || !d.fetching.TryLock() {
+	if due := d.due.Load(); d.client == nil || due != nil && now.Before(*due) {
+		return
+	}
+	if isFree := d.busy.TryLock(); !isFree {
 		return
 	}
 	first := d.due.Swap(new(now.Add(fetchTimeout))) == nil
 	go func() {
-		defer d.fetching.Unlock()
+		defer d.busy.Unlock()
 		defer d.settle()
-		if first {
+		if first && env.Storage != nil {
 			d.load(env)
 		}
 		d.fetch(env)
@@ -121,7 +118,7 @@ func (d *Document[T]) Renew(env Env, now time.Time) {
 // reports whether the copy is that old.
 func (d *Document[T]) Doubt(age time.Duration, now time.Time) bool {
 	c := d.Copy()
-	old := c != nil && now.Sub(c.Fetched) > age
+	old := d.client != nil && c != nil && now.Sub(c.Fetched) > age
 	if due := d.due.Load(); old && d.problem.Load() == nil && due != nil && due.Sub(now) > fetchTimeout {
 		d.due.CompareAndSwap(due, &now)
 	}
@@ -129,7 +126,7 @@ func (d *Document[T]) Doubt(age time.Duration, now time.Time) bool {
 }
 
 func (d *Document[T]) key() string {
-	return fmt.Sprintf("robots/v%d/lists/%x.json", formatVersion, sha256.Sum256([]byte(d.url)))
+	return fmt.Sprintf("robots/v%d/lists/%x.json", formatVersion, sha256.Sum256([]byte(d.location)))
 }
 
 func (d *Document[T]) load(env Env) {
@@ -147,7 +144,7 @@ func (d *Document[T]) load(env Env) {
 	if err == nil && time.Since(s.Fetched) < 2*renewAfter {
 		d.settle()
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		env.Log.Warn("the stored copy of a list cannot be read; fetching it anew", zap.String("url", Redact(d.url)), zap.Error(err))
+		env.Log.Warn("the stored copy of a list cannot be read; fetching it anew", zap.String("url", Redact(d.location)), zap.Error(err))
 	}
 }
 
@@ -161,13 +158,13 @@ func (d *Document[T]) accept(s stored) error {
 }
 
 func (d *Document[T]) fetch(env Env) {
-	s, err := fetch(env.Context, d.client, d.stored, d.url, d.limit)
+	s, err := fetch(env.Context, d.client, d.stored, d.location, d.limit)
 	if err == nil {
 		err = d.accept(s)
 	}
 	if err != nil {
 		if d.problem.Swap(&err) == nil && env.Context.Err() == nil {
-			env.Log.Warn("a list cannot be fetched; its last good copy, if any, stays in use", zap.String("url", Redact(d.url)), zap.Error(err))
+			env.Log.Warn("a list cannot be fetched; its last good copy, if any, stays in use", zap.String("url", Redact(d.location)), zap.Error(err))
 		}
 		d.retry = min(max(2*d.retry, firstRetry), longestRetry)
 		d.due.Store(new(time.Now().Add(d.retry)))
@@ -179,11 +176,11 @@ func (d *Document[T]) fetch(env Env) {
 	d.settle()
 
 	data, err := json.Marshal(s)
-	if err == nil {
+	if err == nil && env.Storage != nil {
 		err = env.Storage.Store(env.Context, d.key(), data)
 	}
 	if err != nil {
-		env.Log.Warn("a list cannot be stored; a restart will have to fetch it", zap.String("url", Redact(d.url)), zap.Error(err))
+		env.Log.Warn("a list cannot be stored; a restart will have to fetch it", zap.String("url", Redact(d.location)), zap.Error(err))
 	}
 }
 
@@ -195,8 +192,17 @@ type Health struct {
 	Problem string    `json:"problem,omitempty"`
 }
 
-// Health reports whether there is a copy, and the last fetch worked.
-func (d *Document[T]) Health() Health { return health(Redact(d.url), d.Copy(), d.problem.Load()) }
+// Health reports whether there is a copy, and the last fetch or poll worked.
+func (d *Document[T]) Health() Health {
+	h := Health{Source: Redact(d.location)}
+	if c := d.Copy(); c != nil {
+		h.Up, h.Updated = true, c.Fetched
+	}
+	if problem := d.problem.Load(); problem != nil {
+		h.Up, h.Problem = false, (*problem).Error()
+	}
+	return h
+}
 
 // State says in a few words how a source is.
 func State(h Health) string {
@@ -209,39 +215,24 @@ func State(h Health) string {
 	return "failing: " + h.Problem
 }
 
-func health[T any](location string, c *Copy[T], problem *error) Health {
-	h := Health{Source: location}
-	if c != nil {
-		h.Up, h.Updated = true, c.Fetched
-	}
-	if problem != nil {
-		h.Up, h.Problem = false, (*problem).Error()
-	}
-	return h
-}
-
 // A Set holds documents by URL, so that a reload finds those of the config
 // before it. The zero value is empty, and it is safe for concurrent use.
 type Set[T any] struct {
 	// NoRedirects makes a redirect a failed fetch.
 	NoRedirects bool
 
-	mu        sync.Mutex
-	documents map[string]*Document[T]
+	documents sync.Map // of string to *Document[T]
 }
 
-// Document returns the document for url, which is created if there is none.
-func (s *Set[T]) Document(url string, limit int, parse func(string) (T, error)) *Document[T] {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.documents == nil {
-		s.documents = make(map[string]*Document[T])
+// Open returns the document at a URL, which is not fetched yet, or else that of [OpenFile].
+func (s *Set[T]) Open(location string, limit int, parse func(string) (T, error)) (*Document[T], error) {
+	if !IsURL(location) {
+		return OpenFile(location, limit, parse)
 	}
-	if s.documents[url] == nil {
-		s.documents[url] = newDocument(url, limit, parse)
-		if s.NoRedirects {
-			s.documents[url].client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-		}
+	d := newDocument(location, limit, parse)
+	if s.NoRedirects {
+		d.client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	}
-	return s.documents[url]
+	held, _ := s.documents.LoadOrStore(location, d)
+	return held.(*Document[T]), CheckURL(location)
 }

@@ -2,8 +2,9 @@ package source
 
 import (
 	"crypto/sha256"
+	"fmt"
+	"io"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -13,17 +14,9 @@ import (
 // is read only when its size, time or identity has changed.
 const smallFile = 64 << 10
 
-// A File is the content of a local file, parsed, which follows edits. Polling
-// also sees a swapped symlink, which a watch on the file would miss.
-type File[T any] struct {
-	path  string
-	limit int
-	parse func(string) (T, error)
-
-	copy    atomic.Pointer[Copy[T]]
-	problem atomic.Pointer[error]
-
-	// Only Poll uses these.
+// edits is what polling knows of a file. Polling also sees a swapped symlink, which a watch
+// on the file would miss.
+type edits struct {
 	sum     checksum // of the copy's text, which many files may share
 	info    os.FileInfo
 	pending *checksum // what the previous poll saw, if that was new
@@ -32,67 +25,106 @@ type File[T any] struct {
 type checksum = [sha256.Size]byte
 
 // OpenFile reads a file of at most limit bytes.
-func OpenFile[T any](path string, limit int, parse func(string) (T, error)) (*File[T], error) {
-	f := &File[T]{path: path, limit: limit, parse: parse}
+func OpenFile[T any](path string, limit int, parse func(string) (T, error)) (*Document[T], error) {
+	d := newDocument(path, limit, parse)
+	d.client = nil
+	d.settle()
 	text, err := readFile(path, limit)
 	if err == nil {
-		err = f.accept(text)
+		err = d.acceptEdit(text)
 	}
-	return f, err
+	return d, err
 }
 
-// Copy returns the last good copy.
-func (f *File[T]) Copy() *Copy[T] { return f.copy.Load() }
-
-// Poll looks for an edit. It takes one only when two polls in a row saw the
-// same, so that a half-saved file is never in force. Only one goroutine may poll.
-func (f *File[T]) Poll(log *zap.Logger) { f.look(log, smallFile) }
-
-// Glance is Poll for a caller with many files. It reads one only if its size, time or
-// identity has changed.
-func (f *File[T]) Glance(log *zap.Logger) { f.look(log, -1) }
-
-func (f *File[T]) look(log *zap.Logger, readUpTo int64) {
-	if err := f.poll(readUpTo); err == nil {
-		if f.pending == nil {
-			f.problem.Store(nil)
+// Poll looks for an edit of a file, or renews a URL that is needed. It takes an edit only when
+// two polls in a row saw the same, so that a half-saved file is never in force. Unless it is
+// thorough, it trusts the file's size, time and identity to show an edit.
+func (d *Document[T]) Poll(env Env, now time.Time, thorough bool) {
+	if d.client != nil {
+		if d.Needed() {
+			d.Renew(env, now)
 		}
-	} else if f.problem.Swap(&err) == nil {
-		log.Warn("a file cannot be read; its last good copy stays in use", zap.String("file", f.path), zap.Error(err))
+		return
+	}
+	d.busy.Lock()
+	defer d.busy.Unlock()
+	if err := d.poll(thorough); err == nil {
+		if d.edits.pending == nil {
+			d.problem.Store(nil)
+		}
+	} else if before := d.problem.Swap(&err); before == nil {
+		env.Log.Warn("a file cannot be read; its last good copy stays in use", zap.String("file", d.location), zap.Error(err))
 	}
 }
 
-func (f *File[T]) poll(readUpTo int64) error {
-	info, err := os.Stat(f.path)
-	if err == nil && f.info != nil && info.Size() > readUpTo &&
-		os.SameFile(info, f.info) && info.Size() == f.info.Size() && info.ModTime().Equal(f.info.ModTime()) {
+func (d *Document[T]) poll(thorough bool) error {
+	e := &d.edits
+	info, err := os.Stat(d.location)
+	looksSame := err == nil && e.info != nil && os.SameFile(info, e.info) && info.Size() == e.info.Size() && info.ModTime().Equal(e.info.ModTime())
+	if looksSame && (!thorough || info.Size() > smallFile) {
 		return nil
 	}
-	pending := f.pending
-	f.info, f.pending = nil, nil
-	text, err := readFile(f.path, f.limit)
+	pending := e.pending
+	e.info, e.pending = nil, nil
+	text, err := readFile(d.location, d.limit)
 	switch sum := sha256.Sum256([]byte(text)); {
 	case err != nil:
 		return err
-	case sum == f.sum:
-		f.info = info
+	case sum == e.sum:
+		e.info = info
 	case pending == nil || *pending != sum:
-		f.pending = &sum
+		e.pending = &sum
 	default:
-		return f.accept(text)
+		return d.acceptEdit(text)
 	}
 	return nil
 }
 
-func (f *File[T]) accept(text string) error {
-	value, err := f.parse(text)
+func (d *Document[T]) acceptEdit(text string) error {
+	value, err := d.parse(text)
 	if err != nil {
-		return &os.PathError{Op: "read", Path: f.path, Err: err}
+		return &os.PathError{Op: "read", Path: d.location, Err: err}
 	}
-	f.sum = sha256.Sum256([]byte(text))
-	f.copy.Store(&Copy[T]{value, time.Now()})
+	d.edits.sum = sha256.Sum256([]byte(text))
+	d.copy.Store(&Copy[T]{value, time.Now()})
 	return nil
 }
 
-// Health reports whether the file was readable at the last poll.
-func (f *File[T]) Health() Health { return health(f.path, f.Copy(), f.problem.Load()) }
+// readFile returns the content of a regular file of at most limit bytes.
+func readFile(path string, limit int) (string, error) {
+	// Opening a pipe would block.
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return "", err
+	case !info.Mode().IsRegular():
+		return "", fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > int64(limit):
+		return "", fmt.Errorf("%s: %w", path, TooLarge(info.Size(), limit))
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return ReadAll(f, limit)
+}
+
+// ReadAll returns all of r, if that is at most limit bytes.
+func ReadAll(r io.Reader, limit int) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if err == nil && len(data) > limit {
+		err = TooLarge(0, limit)
+	}
+	if err != nil {
+		return "", err
+	}
+	return string(data), nil
+}
+
+// TooLarge returns the error for input past a limit. Its size is 0 if unknown.
+func TooLarge(size int64, limit int) error {
+	if size == 0 {
+		return fmt.Errorf("too large: over the limit of %d MiB", limit>>20)
+	}
+	return fmt.Errorf("too large: %d bytes, and the limit is %d MiB", size, limit>>20)
+}

@@ -30,8 +30,8 @@ func parseText(text string) (string, error) {
 // renew waits for whatever Renew starts.
 func renew(d *Document[string], env Env, after time.Duration) {
 	d.Renew(env, time.Now().Add(after))
-	d.fetching.Lock()
-	defer d.fetching.Unlock()
+	d.busy.Lock()
+	defer d.busy.Unlock()
 }
 
 func TestDocument(t *testing.T) {
@@ -117,7 +117,7 @@ func TestFile(t *testing.T) {
 	core, logs := observer.New(zap.WarnLevel)
 	poll := func(n int) string {
 		for range n {
-			f.Poll(zap.New(core))
+			f.Poll(Env{Log: zap.New(core)}, time.Now(), true)
 		}
 		return f.Copy().Value
 	}

@@ -44,11 +44,9 @@ type runs struct {
 	byProcess map[string]*run
 }
 
-func (t *runs) merge(others []*run, now time.Time) {
+func (t *runs) merge(others []*run) {
 	t.mu.Lock()
-	if t.byProcess == nil {
-		t.byProcess = make(map[string]*run)
-	}
+	defer t.mu.Unlock()
 	for _, r := range others {
 		if r == nil || r.Process == t.self || r.size() == 0 {
 			continue
@@ -57,8 +55,6 @@ func (t *runs) merge(others []*run, now time.Time) {
 			t.byProcess[r.Process] = r
 		}
 	}
-	t.mu.Unlock()
-	t.all(now)
 }
 
 // all returns the runs, the latest first, and forgets those that are too old or too many.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -39,25 +40,17 @@ type contents struct {
 // records is the state's use of the storage. Saving and merging each have a goroutine, so that a
 // read which hangs stops no save.
 type records struct {
-	keeper            record.Keeper[contents, contentsV1]
 	started           atomic.Bool
 	stopped           atomic.Bool // Stop has saved
 	saveDue, mergeDue chan struct{}
 	loops             sync.WaitGroup
-	v1                bansV1
 
-	saving     chan struct{} // is held while saving, and guards the rest
-	failing    bool
-	rulesSum   uint64
-	rulesSaved time.Time
-	rulesFor   *Config // which may have another storage than the one before it
-}
-
-func (s *State) initRecords() {
-	r := &s.records
-	r.saveDue, r.mergeDue, r.saving = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
-	r.keeper.Process, r.keeper.Merge, r.keeper.MergeV1 = s.runs.self, s.merge, s.mergeV1
-	r.keeper.Skipped = func(err error) { s.running().Log.Warn("a stored record cannot be read", zap.Error(err)) }
+	saving      chan struct{} // is held while saving, and guards the rest
+	news, rules record.Writer[contents]
+	failing     bool
+	rulesSum    uint64
+	rulesSaved  time.Time
+	rulesFor    *Config // which may have another storage than the one before it
 }
 
 // Start is called whenever a config has begun to run. The first call merges the stored records,
@@ -119,15 +112,19 @@ func (s *State) keepSaving() {
 }
 
 func (s *State) keepMerging(merged func()) {
+	skipped := func(err error) { s.running().Log.Warn("a stored record cannot be read", zap.Error(err)) }
+	current := record.Reader[contents]{Version: record.Version, Process: s.runs.self, Merge: s.merge, Skipped: skipped}
+	old := record.Reader[contentsV1]{Version: 1, Process: s.runs.self, Merge: s.mergeV1, Skipped: skipped}
 	for atStart, failing := true, false; s.Context.Err() == nil; atStart = false {
 		began, config := time.Now(), s.running()
-		spent, err := s.records.keeper.Read(s.Context, config.Storage, atStart)
+		spent, err := current.Read(s.Context, config.Storage, atStart)
+		spentV1, errV1 := old.Read(s.Context, config.Storage, atStart)
+		spent, err = append(spent, spentV1...), cmp.Or(err, errV1)
 		s.running().Sites.UpdateAges(time.Now())
 		merged()
 		if len(spent) > 0 {
 			if saved := s.save(s.Context, everything); saved && s.running() == config {
-				err = errors.Join(err, record.Delete(s.Context, config.Storage, spent...))
-				s.records.v1.forget(spent)
+				err = errors.Join(err, record.Delete(s.Context, config.Storage, spent))
 			}
 		}
 		if err != nil && !failing && s.Context.Err() == nil {
@@ -142,14 +139,14 @@ func (s *State) keepMerging(merged func()) {
 	}
 }
 
-func (s *State) merge(c *contents) {
+func (s *State) merge(c, _ *contents, _ time.Time) {
 	now := time.Now()
 	for _, ban := range c.Bans {
 		if ban != nil {
 			s.Bans.Merge(*ban, now)
 		}
 	}
-	s.runs.merge(c.Runs, now)
+	s.runs.merge(c.Runs)
 	if c.Sites != nil {
 		s.running().Sites.Merge(c.Sites, now)
 	}
@@ -174,7 +171,7 @@ func (s *State) save(ctx context.Context, extent extent) (saved bool) {
 		return false
 	}
 	config, now := s.running(), time.Now()
-	err := s.saveNews(ctx, config, now)
+	err := r.news.Write(ctx, config.Storage, s.news(now))
 	if err == nil {
 		err = s.saveRules(ctx, config, extent, now)
 	}
@@ -188,8 +185,8 @@ func (s *State) save(ctx context.Context, extent extent) (saved bool) {
 	return err == nil
 }
 
-func (s *State) saveNews(ctx context.Context, config *Config, now time.Time) error {
-	return s.records.keeper.Write(ctx, config.Storage, "news", &contents{Bans: s.Bans.Changes(now), Runs: []*run{s.ownRun(now)}})
+func (s *State) news(now time.Time) *contents {
+	return &contents{Bans: s.Bans.Changes(now), Runs: []*run{s.ownRun(now)}}
 }
 
 func (s *State) saveRules(ctx context.Context, config *Config, extent extent, now time.Time) error {
@@ -203,7 +200,7 @@ func (s *State) saveRules(ctx context.Context, config *Config, extent extent, no
 	if extent == atShutdown {
 		inForceUntil = now
 	}
-	err := r.keeper.Write(ctx, config.Storage, "rules", &contents{Sites: inventory.Saved(inForceUntil), Runs: s.runs.all(now)})
+	err := r.rules.Write(ctx, config.Storage, &contents{Sites: inventory.Saved(inForceUntil), Runs: s.runs.all(now)})
 	if err == nil {
 		r.rulesSum, r.rulesSaved, r.rulesFor = sum, now, config
 	}
@@ -229,5 +226,5 @@ func (s *State) Close() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), stopWait/2)
 	defer cancel()
-	_ = s.saveNews(ctx, s.running(), time.Now()) // its module may have closed
+	_ = r.news.Write(ctx, s.running().Storage, s.news(time.Now())) // its module may have closed
 }

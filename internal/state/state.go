@@ -16,8 +16,8 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
-	"github.com/caddyrobots/caddy-robots/internal/record"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
@@ -26,7 +26,7 @@ import (
 // A Config is what the state borrows from the config that runs.
 type Config struct {
 	Sites   *site.Set
-	Storage record.Storage // see [record.WithTimeout]
+	Storage source.Storage // see [source.WithTimeout]
 	Log     *zap.Logger
 }
 
@@ -59,8 +59,10 @@ func New(running func() *Config) *State {
 		Budgets: ratelimit.NewMemory(), Bans: bans.New(), Sites: site.NewTables(ctx), Verified: verify.NewCache(),
 		Challenges: challenge.NewState(), Keys: challenge.NewKeyring(),
 	}
-	s.runs.self, s.runs.started = rand.Text(), time.Now()
-	s.initRecords()
+	s.runs = runs{self: rand.Text(), started: time.Now(), byProcess: make(map[string]*run)}
+	r := &s.records
+	r.saveDue, r.mergeDue, r.saving = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
+	r.news.Name, r.rules.Name = s.runs.self+"-news", s.runs.self+"-rules"
 	return s
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/record"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
@@ -80,7 +81,7 @@ func (p *process) Delete(ctx context.Context, key string) error {
 func start(t *testing.T, storage *testenv.Storage, before func(call, key string) error) *process {
 	core, logs := observer.New(zap.WarnLevel)
 	p := &process{Storage: storage, logs: logs, before: before}
-	config := &Config{Storage: record.WithTimeout(p), Log: zap.New(core)}
+	config := &Config{Storage: source.WithTimeout(p), Log: zap.New(core)}
 	p.State = New(func() *Config { return config })
 	s := site.Alone(snapshot.Compile("User-agent: *\nDisallow: /a"), nil)
 	config.Sites = p.Sites.NewSet([]*site.Site{s}, time.Now())

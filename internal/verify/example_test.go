@@ -1,10 +1,13 @@
 package verify_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"net/netip"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -13,7 +16,7 @@ import (
 
 func ExampleVerifier_Check() {
 	googlebot := bots.Default().Lookup("Googlebot")
-	v := verify.New(bots.Default(), verify.NewCache(), source.Env{}, "")
+	v := verify.New(bots.Default(), verify.NewCache(), source.Env{Context: context.Background(), Log: zap.NewNop()}, "")
 	// Without this, the verifier fetches Google's own list and asks DNS.
 	if err := v.SetRanges(googlebot, []string{"192.0.2.0/24"}); err != nil {
 		log.Fatal(err)

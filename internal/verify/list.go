@@ -1,12 +1,20 @@
 package verify
 
 import (
+	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/gaissmai/bart"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -19,17 +27,6 @@ const (
 
 type table = bart.Lite
 
-// A list is a set of addresses. Exactly one of its fields is set.
-type list struct {
-	fixed    *table
-	file     *source.File[*table]
-	document *source.Document[*table]
-}
-
-func (v *Verifier) listAt(url string) *list {
-	return &list{document: v.cache.lists.Document(url, maxListSize, parseList)}
-}
-
 // CheckRange reports why location is neither a URL, a CIDR prefix nor a path.
 func CheckRange(location string) error {
 	if source.IsURL(location) {
@@ -41,83 +38,152 @@ func CheckRange(location string) error {
 	return nil
 }
 
-// openLists returns the lists for URLs, files and CIDR prefixes.
-func (v *Verifier) openLists(locations []string) ([]*list, error) {
-	var lists []*list
-	fixed := new(table)
+// SetRanges replaces a bot's methods by URLs, files and CIDR prefixes. It
+// must be called before the verifier is used.
+func (v *Verifier) SetRanges(bot *bots.Bot, locations []string) error {
+	m := &method{fixed: new(table), custom: true}
 	for _, location := range locations {
-		if err := CheckRange(location); err != nil {
-			return nil, err
+		if prefix, err := parsePrefix(location); err == nil {
+			m.fixed.Insert(prefix)
+			continue
 		}
-		switch prefix, err := parsePrefix(location); {
-		case err == nil:
-			fixed.Insert(prefix)
-		case source.IsURL(location):
-			lists = append(lists, v.listAt(location))
-		default:
-			file, err := source.OpenFile(location, maxListSize, parseList)
-			if err != nil {
-				return nil, err
-			}
-			lists = append(lists, &list{file: file})
+		list, err := v.cache.lists.Open(location, maxListSize, parseList)
+		if err = cmp.Or(CheckRange(location), err); err != nil {
+			return err
 		}
+		m.lists = append(m.lists, list)
 	}
-	if fixed.Size() > 0 {
-		lists = append([]*list{{fixed: fixed}}, lists...)
-	}
-	return lists, nil
+	v.methods[bot] = m
+	return nil
 }
 
-// current returns the addresses, or nil if they are unknown or stale.
-func (l *list) current(now time.Time) *table {
-	switch {
-	case l.file != nil:
-		return l.file.Copy().Value
-	case l.document != nil:
-		if c := l.document.Copy(); c != nil && now.Sub(c.Fetched) < staleAfter {
-			return c.Value
-		}
-	}
-	return l.fixed
+// A document is a list of addresses or of keys.
+type document interface {
+	Needed() bool
+	Poll(env source.Env, now time.Time, thorough bool)
+	Health() source.Health
 }
 
-// need is current, and starts a fetch if one is due.
-func (l *list) need(env source.Env, now time.Time) *table {
-	if l.document != nil {
-		l.document.Renew(env, now)
-	}
-	return l.current(now)
-}
-
-// pending returns what to wait on while a published list is first loaded.
-func (l *list) pending() <-chan struct{} {
-	select {
-	case <-l.document.Ready():
+// inUse returns the files, and the lists that have been needed.
+func (v *Verifier) inUse() map[document]bool {
+	if v == nil {
 		return nil
-	default:
-		return l.document.Ready()
+	}
+	all := make(map[document]bool)
+	for _, m := range v.methods {
+		for _, list := range m.lists {
+			all[list] = true
+		}
+	}
+	for _, s := range v.signers {
+		all[s.keys] = true
+	}
+	maps.DeleteFunc(all, func(d document, _ bool) bool { return !d.Needed() })
+	return all
+}
+
+// Renew keeps the documents in use up to date.
+func (v *Verifier) Renew(now time.Time) {
+	for d := range v.inUse() {
+		d.Poll(v.env, now, true)
 	}
 }
 
-func (l *list) renew(env source.Env, now time.Time) {
-	if l.file != nil {
-		l.file.Poll(env.Log)
-	} else if l.document != nil && l.document.Needed() {
-		l.document.Renew(env, now)
+// Health returns their state.
+func (v *Verifier) Health() (health []source.Health) {
+	for d := range v.inUse() {
+		health = append(health, d.Health())
 	}
+	return health
 }
 
-func (l *list) health() (source.Health, bool) {
-	switch {
-	case l.file != nil:
-		return l.file.Health(), true
-	case l.document != nil:
-		return l.document.Health(), l.document.Needed()
-	}
-	return source.Health{}, false
+// published is an address list in either of the shapes that operators use.
+type published struct {
+	Prefixes []publishedEntry `json:"prefixes"`
+	IPs      []publishedEntry `json:"ips"`
 }
 
-func (l *list) contains(addr netip.Addr, now time.Time) bool {
-	t := l.current(now)
-	return t != nil && t.Contains(addr)
+type publishedEntry struct {
+	IPv4    string `json:"ipv4Prefix"`
+	IPv6    string `json:"ipv6Prefix"`
+	Prefix  string `json:"ip_prefix"`
+	Address string `json:"ip_address"`
+}
+
+// parseList reads JSON, or one address or prefix a line. It refuses a list that
+// is empty or has an entry that it cannot read, because the crawlers that are
+// missing from it would look like impostors.
+func parseList(text string) (*table, error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, err
+	}
+	t := new(table)
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		err = insertJSON(t, text)
+	} else {
+		err = insertLines(t, text)
+	}
+	if err == nil && t.Size() == 0 {
+		err = errors.New("the list has no addresses")
+	}
+	return t, err
+}
+
+func insertJSON(t *table, text string) error {
+	var list published
+	if err := json.Unmarshal([]byte(text), &list); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return fmt.Errorf("line %d: %w", 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"), err)
+		}
+		return err
+	}
+	for i, e := range append(list.Prefixes, list.IPs...) {
+		values := strings.Fields(e.IPv4 + " " + e.IPv6 + " " + e.Prefix + " " + e.Address)
+		if len(values) == 0 {
+			return fmt.Errorf("entry %d has no address", i+1)
+		}
+		if err := insert(t, values); err != nil {
+			return fmt.Errorf("entry %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func insertLines(t *table, text string) error {
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		if err := insert(t, strings.Fields(line)); err != nil {
+			return fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func insert(t *table, values []string) error {
+	for _, value := range values {
+		prefix, err := parsePrefix(value)
+		if err != nil {
+			return fmt.Errorf("%.50q is not an address or a CIDR prefix", value)
+		}
+		t.Insert(prefix)
+	}
+	return nil
+}
+
+// parsePrefix reads a CIDR prefix or one address, unmapped as peers' are.
+func parsePrefix(s string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(s); err == nil {
+		return addr.Unmap().Prefix(addr.Unmap().BitLen())
+	}
+	prefix, err := netip.ParsePrefix(s)
+	if err == nil && prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+	}
+	return prefix.Masked(), err
+}
+
+// looksLikePrefix reports whether s is more likely a mistyped prefix than a path.
+func looksLikePrefix(s string) bool {
+	return strings.Trim(s, "0123456789./") == "" || strings.Contains(s, "::")
 }

@@ -3,10 +3,8 @@ package verify
 import (
 	"cmp"
 	_ "embed"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
@@ -21,11 +19,10 @@ var signersFile string
 // keysFreshFor is how long after a fetch a key that is missing is surely not a new one.
 const keysFreshFor = 5 * time.Minute
 
-// A signer is a bot that signs, and where its keys are. Exactly one source is set.
+// A signer is a bot that signs, and where its keys are.
 type signer struct {
-	bot      *bots.Bot
-	file     *source.File[*signature.Keys]
-	document *source.Document[*signature.Keys]
+	bot  *bots.Bot
+	keys *source.Document[*signature.Keys]
 }
 
 func (v *Verifier) addKnownSigners(catalogue *bots.Catalogue) {
@@ -40,15 +37,12 @@ func (v *Verifier) addKnownSigners(catalogue *bots.Catalogue) {
 // SetSigner makes the requests that are signed as agent those of a bot. Its keys are at a
 // URL or in a file, or if keys is empty, where agent points. It must be called before the
 // verifier is used.
-func (v *Verifier) SetSigner(bot *bots.Bot, agent, keys string) (err error) {
-	s := &signer{bot: bot}
-	if keys = cmp.Or(keys, signature.Directory(agent)); source.IsURL(keys) {
-		s.document = v.cache.keys.Document(keys, signature.MaxKeysSize, signature.ParseKeys)
-	} else if s.file, err = source.OpenFile(keys, signature.MaxKeysSize, signature.ParseKeys); err != nil {
-		return err
+func (v *Verifier) SetSigner(bot *bots.Bot, agent, keys string) error {
+	document, err := v.cache.keys.Open(cmp.Or(keys, signature.Directory(agent)), signature.MaxKeysSize, signature.ParseKeys)
+	if err == nil {
+		v.signers[signature.Normal(agent)] = &signer{bot, document}
 	}
-	v.signers[signature.Normal(agent)] = s
-	return nil
+	return err
 }
 
 // A Signer is who a request's signature says that it is from. The zero value is nobody.
@@ -114,17 +108,22 @@ func (v *Verifier) checkSignature(s *signer, sig *signature.Signature, m *signat
 	if err != nil {
 		return Impostor
 	}
-	keys := s.keys(v.env, now, deadline)
+	s.keys.Renew(v.env, now)
+	if s.keys.Copy() == nil {
+		select {
+		case <-s.keys.Ready():
+		case <-time.After(time.Until(deadline)):
+		}
+	}
+	keys := s.keys.Value(staleAfter, now)
 	if keys == nil {
 		return Unknown
 	}
 	key := keys.Find(sig.KeyID, now)
-	if key == nil && s.document != nil {
-		if mayBeNew := s.document.Doubt(keysFreshFor, now); mayBeNew {
+	if key == nil {
+		if mayBeNew := s.keys.Doubt(keysFreshFor, now); mayBeNew {
 			return Unknown
 		}
-	}
-	if key == nil {
 		return Impostor
 	}
 	if affordable := v.cache.checks.Allow(); !affordable {
@@ -134,44 +133,4 @@ func (v *Verifier) checkSignature(s *signer, sig *signature.Signature, m *signat
 		return Verified
 	}
 	return Impostor
-}
-
-// keys returns the signer's keys, or nil if they are unknown or stale.
-func (s *signer) keys(env source.Env, now, deadline time.Time) *signature.Keys {
-	if s.file != nil {
-		return s.file.Copy().Value
-	}
-	s.document.Renew(env, now)
-	if s.document.Copy() == nil {
-		select {
-		case <-s.document.Ready():
-		case <-time.After(time.Until(deadline)):
-		}
-	}
-	if c := s.document.Copy(); c != nil && now.Sub(c.Fetched) < staleAfter {
-		return c.Value
-	}
-	return nil
-}
-
-func (v *Verifier) allSigners() []*signer {
-	if v == nil {
-		return nil
-	}
-	return slices.Collect(maps.Values(v.signers))
-}
-
-func (s *signer) renew(env source.Env, now time.Time) {
-	if s.file != nil {
-		s.file.Poll(env.Log)
-	} else if s.document.Needed() {
-		s.document.Renew(env, now)
-	}
-}
-
-func (s *signer) health() (source.Health, bool) {
-	if s.file != nil {
-		return s.file.Health(), true
-	}
-	return s.document.Health(), s.document.Needed()
 }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -10,20 +11,21 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 func TestSignersAreRealBots(t *testing.T) {
-	assert.Len(t, New(bots.Default(), NewCache(), source.Env{}, "").signers, len(rows(signersFile)))
+	assert.Len(t, New(bots.Default(), NewCache(), source.Env{Context: context.Background(), Log: zap.NewNop()}, "").signers, len(rows(signersFile)))
 }
 
 func TestFalseSignaturesAreCheckedAtABoundedRate(t *testing.T) {
 	keys := filepath.Join(t.TempDir(), "keys.json")
 	require.NoError(t, os.WriteFile(keys, []byte(`{"keys":[{"kty":"OKP","crv":"Ed25519","kid":"a","x":"WGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmY"}]}`), 0o600))
 	synctest.Test(t, func(t *testing.T) {
-		v := New(bots.Default(), NewCache(), source.Env{}, "")
+		v := New(bots.Default(), NewCache(), source.Env{Context: context.Background(), Log: zap.NewNop()}, "")
 		require.NoError(t, v.SetSigner(bots.Default().Lookup("ExaUser"), "https://bot.test", keys))
 		r := &http.Request{Host: "a.test", Header: http.Header{
 			"Signature-Agent": {`"https://bot.test"`}, "Signature": {"s=:AA==:"},

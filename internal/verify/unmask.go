@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 // An Unmasker recognises bots by their addresses alone. It takes no lock and
@@ -50,7 +51,7 @@ func CanUnmask(b *bots.Bot) bool {
 func (u *Unmasker) Load(now time.Time) {
 	for _, s := range u.suspects {
 		for _, l := range s.lists {
-			l.need(u.verifier.env, now)
+			l.Renew(u.verifier.env, now)
 		}
 	}
 }
@@ -80,5 +81,11 @@ func (u *Unmasker) Find(peer Peer, claimed *bots.Bot, now time.Time) *bots.Bot {
 }
 
 func (m *method) holds(peer Peer, now time.Time) bool {
-	return (m.custom || peer.Public()) && slices.ContainsFunc(m.lists, func(l *list) bool { return l.contains(peer.Addr, now) })
+	if !m.custom && !peer.Public() {
+		return false
+	}
+	return m.fixed.Contains(peer.Addr) || slices.ContainsFunc(m.lists, func(l *source.Document[*table]) bool {
+		t := l.Value(staleAfter, now)
+		return t != nil && t.Contains(peer.Addr)
+	})
 }

@@ -6,6 +6,7 @@
 package verify
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -97,7 +98,8 @@ type Verifier struct {
 
 // A method is how one bot is verified.
 type method struct {
-	lists   []*list
+	fixed   *table
+	lists   []*source.Document[*table]
 	domains []string // of its reverse DNS names
 	custom  bool     // the owner gave the lists, so they may hold private addresses
 }
@@ -105,12 +107,13 @@ type method struct {
 // New returns a verifier with the built-in methods. It opens no connection.
 // dnsServer is a host and port, or empty for the system's resolver.
 func New(catalogue *bots.Catalogue, cache *Cache, env source.Env, dnsServer string) *Verifier {
-	v := &Verifier{env: source.WithDefaults(env), cache: cache, methods: make(map[*bots.Bot]*method), dns: newResolver(dnsServer)}
+	v := &Verifier{env: env, cache: cache, methods: make(map[*bots.Bot]*method), dns: newResolver(dnsServer)}
 	v.addKnownSigners(catalogue)
 	for _, o := range operators {
-		m := &method{domains: o.domains}
+		m := &method{fixed: new(table), domains: o.domains}
 		for _, url := range o.lists {
-			m.lists = append(m.lists, v.listAt(url))
+			list, _ := cache.lists.Open(url, maxListSize, parseList) // the built-in URLs are valid
+			m.lists = append(m.lists, list)
 		}
 		for _, b := range catalogue.All() {
 			if o.runs(b) && v.methods[b] == nil {
@@ -119,16 +122,6 @@ func New(catalogue *bots.Catalogue, cache *Cache, env source.Env, dnsServer stri
 		}
 	}
 	return v
-}
-
-// SetRanges replaces a bot's methods by URLs, files and CIDR prefixes. It must
-// be called before the verifier is used.
-func (v *Verifier) SetRanges(bot *bots.Bot, locations []string) error {
-	lists, err := v.openLists(locations)
-	if err == nil {
-		v.methods[bot] = &method{lists: lists, custom: true}
-	}
-	return err
 }
 
 // Check verifies a client's claim to be bot. It waits at most 250 ms, and does
@@ -202,16 +195,21 @@ func (v *Verifier) await(m *method, addr netip.Addr, now time.Time, patience tim
 // weigh returns what is known now, and what is still to come, if that matters.
 // Any method can verify a claim, but it takes all of them to refute it.
 func (v *Verifier) weigh(m *method, addr netip.Addr, now time.Time) (identity Identity, list, lookup <-chan struct{}) {
+	if m.fixed.Contains(addr) {
+		return Verified, nil, nil
+	}
 	identity = Impostor
 	for _, l := range m.lists {
-		switch t := l.need(v.env, now); {
+		l.Renew(v.env, now)
+		pending := l.Ready() // is looked at first, since the list may arrive at any moment
+		select {
+		case <-pending:
+			pending = nil
+		default:
+		}
+		switch t := l.Value(staleAfter, now); {
 		case t == nil:
-			identity = Unknown
-			if pending := l.pending(); pending != nil {
-				list = pending
-			} else if l.current(now) != nil {
-				return v.weigh(m, addr, now) // it arrived just now
-			}
+			identity, list = Unknown, cmp.Or(pending, list)
 		case t.Contains(addr):
 			return Verified, nil, nil
 		}
@@ -227,46 +225,4 @@ func (v *Verifier) weigh(m *method, addr netip.Addr, now time.Time) (identity Id
 		}
 	}
 	return identity, list, lookup
-}
-
-// Renew keeps the lists that have been needed, and all files, up to date. Only
-// one goroutine may call it.
-func (v *Verifier) Renew(now time.Time) {
-	for _, l := range v.lists() {
-		l.renew(v.env, now)
-	}
-	for _, s := range v.allSigners() {
-		s.renew(v.env, now)
-	}
-}
-
-// Health returns the state of the files, and of the lists that have been needed.
-func (v *Verifier) Health() []source.Health {
-	var health []source.Health
-	for _, l := range v.lists() {
-		if h, ok := l.health(); ok {
-			health = append(health, h)
-		}
-	}
-	for _, s := range v.allSigners() {
-		if h, ok := s.health(); ok {
-			health = append(health, h)
-		}
-	}
-	return health
-}
-
-func (v *Verifier) lists() []*list {
-	if v == nil {
-		return nil
-	}
-	var lists []*list
-	for _, m := range v.methods {
-		for _, l := range m.lists {
-			if !slices.ContainsFunc(lists, func(other *list) bool { return *other == *l }) {
-				lists = append(lists, l)
-			}
-		}
-	}
-	return lists
 }
