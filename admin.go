@@ -16,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/site"
@@ -114,44 +113,44 @@ func (a *App) serveReport(w http.ResponseWriter, r *http.Request) error {
 }
 
 // serveCheck decides on a request that nobody made.
-func (a *App) serveCheck(r *http.Request) (api.Result, error) {
-	var check api.Check
+func (a *App) serveCheck(r *http.Request) (report.Result, error) {
+	var check report.Check
 	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, 1<<20))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&check); err != nil {
-		return api.Result{}, fmt.Errorf("the body must be JSON with url, and user_agent or agent: %w", err)
+		return report.Result{}, fmt.Errorf("the body must be JSON with url, and user_agent or agent: %w", err)
 	}
 	var addr netip.Addr
 	if err := addr.UnmarshalText([]byte(check.IP)); err != nil {
-		return api.Result{}, fmt.Errorf("ip: %w", err)
+		return report.Result{}, fmt.Errorf("ip: %w", err)
 	}
 	d, sent, err := a.routes.Check(r.Context(), check, addr)
 	if err != nil {
-		return api.Result{}, err
+		return report.Result{}, err
 	}
 	request := asSent(sent, check.Client(a.catalogue))
 	if request.Client.Browser {
 		sent.Header.Set("Accept", "text/html") // as when it opens a page
 	}
 	request.Peer, request.DryRun = &verify.Peer{Addr: addr.Unmap()}, true
-	return api.NewResult(check.URL, d.Policy.Decide(&request, time.Now())), nil
+	return report.NewResult(check.URL, d.Policy.Decide(&request, time.Now())), nil
 }
 
 // serveBans adds bans, or lists or lifts those that the query's ip and site select.
-func (a *App) serveBans(r *http.Request) (api.Bans, error) {
+func (a *App) serveBans(r *http.Request) (report.Bans, error) {
 	query := r.URL.Query()
 	if r.Method == http.MethodPost {
 		return a.addBans(query)
 	}
 	if r.Method == http.MethodDelete && query.Get("ip") == "" && query.Get("site") == "" && query.Get("all") != "true" {
-		return api.Bans{}, errors.New("say which bans to lift: ?ip=ADDRESS, ?site=HOST or ?all=true")
+		return report.Bans{}, errors.New("say which bans to lift: ?ip=ADDRESS, ?site=HOST or ?all=true")
 	}
 	network, err := parseNetwork(query.Get("ip"))
 	if err != nil {
-		return api.Bans{}, err
+		return report.Bans{}, err
 	}
 	if !a.server.HoldsBans {
-		return api.Bans{Bans: []bans.Ban{}}, nil
+		return report.Bans{Bans: []bans.Ban{}}, nil
 	}
 	sites := a.scopesOf(query.Get("site"))
 	selected := slices.DeleteFunc(a.state.Bans.All(time.Now()), func(b bans.Ban) bool {
@@ -163,7 +162,7 @@ func (a *App) serveBans(r *http.Request) (api.Bans, error) {
 			a.changeBan(ban)
 		}
 	}
-	return api.Bans{Total: len(selected), Bans: selected[:min(len(selected), maxListed)]}, nil
+	return report.Bans{Total: len(selected), Bans: selected[:min(len(selected), maxListed)]}, nil
 }
 
 // scopesOf returns the sites under which the bans on a host or a zone are kept, or
@@ -201,17 +200,17 @@ const manualBan = "caddy robots bans --add"
 
 // addBans bans the query's ip on its site, or else on every site that the config names and
 // that has a trap. A handler without a trap never looks for a ban.
-func (a *App) addBans(query url.Values) (api.Bans, error) {
+func (a *App) addBans(query url.Values) (report.Bans, error) {
 	network, err := parseNetwork(query.Get("ip"))
 	if err != nil {
-		return api.Bans{}, err
+		return report.Bans{}, err
 	}
 	if network != bans.Network(network.Addr()) || !(verify.Peer{Addr: network.Addr()}).Public() {
-		return api.Bans{}, errors.New("give one public address, or an IPv6 /64; for wider ranges use Caddy's client_ip matcher")
+		return report.Bans{}, errors.New("give one public address, or an IPv6 /64; for wider ranges use Caddy's client_ip matcher")
 	}
 	length, err := caddy.ParseDuration(cmp.Or(query.Get("for"), "0s"))
 	if err != nil || length < 0 {
-		return api.Bans{}, fmt.Errorf("%q is not a duration such as 1h or 7d", query.Get("for"))
+		return report.Bans{}, fmt.Errorf("%q is not a duration such as 1h or 7d", query.Get("for"))
 	}
 	var added []bans.Ban
 	for _, d := range a.routes.Directives() {
@@ -224,12 +223,12 @@ func (a *App) addBans(query url.Values) (api.Bans, error) {
 		}
 	}
 	if added == nil {
-		return api.Bans{}, errors.New("a ban holds only on a site with a trap; name such a site's host")
+		return report.Bans{}, errors.New("a ban holds only on a site with a trap; name such a site's host")
 	}
 	for _, ban := range added {
 		a.changeBan(ban)
 	}
-	return api.Bans{Total: len(added), Bans: added[:min(len(added), maxListed)]}, nil
+	return report.Bans{Total: len(added), Bans: added[:min(len(added), maxListed)]}, nil
 }
 
 // banScopes returns the sites under which the handler looks for bans on a host or zone, or

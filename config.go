@@ -267,9 +267,6 @@ func checkPattern(pattern string) error {
 }
 
 func (a *App) checkVerify() error {
-	if a.Verify == nil {
-		return nil
-	}
 	for name, locations := range a.Verify.Ranges {
 		if err := a.checkRanges(name, locations); err != nil {
 			return err
@@ -320,19 +317,15 @@ func checkResolver(address string) error {
 }
 
 // rangesOf returns the configured lists for a bot, under any spelling of its name.
-func (a *App) rangesOf(b *bots.Bot) []string {
-	var all []string
-	if a.Verify != nil {
-		for name, locations := range a.Verify.Ranges {
-			if a.catalogue.Lookup(name) == b {
-				all = append(all, locations...)
-			}
+func (a *App) rangesOf(b *bots.Bot) (all []string) {
+	for name, locations := range a.Verify.Ranges {
+		if a.catalogue.Lookup(name) == b {
+			all = append(all, locations...)
 		}
 	}
 	return all
 }
 
 func (a *App) canUnmask(selected []*bots.Bot) bool {
-	return (a.Verify == nil || !a.Verify.Off) &&
-		slices.ContainsFunc(selected, func(b *bots.Bot) bool { return verify.CanUnmask(b) || a.rangesOf(b) != nil })
+	return !a.Verify.Off && slices.ContainsFunc(selected, func(b *bots.Bot) bool { return verify.CanUnmask(b) || a.rangesOf(b) != nil })
 }

@@ -88,7 +88,7 @@ func (a *App) acquire() error {
 }
 
 func (a *App) loadCatalogue() error {
-	a.catalogue = bots.Default()
+	a.catalogue, a.Verify = bots.Default(), cmp.Or(a.Verify, new(Verify))
 	for _, b := range a.Bots {
 		if err := a.addBot(b); err != nil {
 			return err
@@ -111,10 +111,7 @@ func (a *App) addBot(b Bot) error {
 }
 
 func (a *App) loadVerifier() error {
-	var options Verify
-	if a.Verify != nil {
-		options = *a.Verify
-	}
+	options := a.Verify
 	if options.Off {
 		return nil
 	}

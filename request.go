@@ -3,7 +3,6 @@ package caddyrobots
 import (
 	"net/http"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -50,18 +49,18 @@ var forwardingHeaders = []string{forwardedFor, "Forwarded", "X-Real-Ip", "Cf-Con
 // peer returns Caddy's client address, and how far it can be believed.
 func (h *Handler) peer(r *http.Request, site string) verify.Peer {
 	p, trusted := verify.Peer{Addr: routes.ClientAddr(r)}, routes.IsTrusted(r)
-	if !trusted && isForwarded(r) {
-		p.Forwarded = strings.Join(forwardedAddresses(r, forwardingHeaders...), ",")
+	if !trusted {
+		p.Forwarded = forwardedAddresses(r, forwardingHeaders...)
 	}
 	switch {
-	case p.Forwarded != "":
+	case p.Forwarded != nil:
 		p.Via = verify.UntrustedProxy
 	case p.Addr.IsLoopback() && isLocalhost(site):
 		p.Via = verify.Localhost
 	case trusted && isRemoteAddr(r, p.Addr):
 		p.Via = verify.TrustedProxy
 	case trusted && h.believesFirstAddress(r):
-		p.Forgeable = hasSeveral(r.Header[forwardedFor]) && len(forwardedAddresses(r, forwardedFor)) > 1
+		p.Forgeable = len(forwardedAddresses(r, forwardedFor)) > 1
 		if h.directive.Policy.Verifier != nil || h.directive.Policy.Traps != nil {
 			h.app.advisor.Forgeable()
 		}
@@ -69,16 +68,9 @@ func (h *Handler) peer(r *http.Request, site string) verify.Peer {
 	return p
 }
 
-// isForwarded is a quick look for the forwarding headers, which most requests lack.
-func isForwarded(r *http.Request) bool {
-	return slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil })
-}
-
-func hasSeveral(values []string) bool { return len(values) > 1 || strings.Contains(values[0], ",") }
-
 // forwardedAddresses returns the first addresses in the named headers. Anything
 // else in them is no sign of a proxy.
-func forwardedAddresses(r *http.Request, names ...string) (addrs []string) {
+func forwardedAddresses(r *http.Request, names ...string) (addrs []netip.Addr) {
 	const enough = 16
 	for _, name := range names {
 		for _, value := range r.Header[name] {
@@ -88,7 +80,7 @@ func forwardedAddresses(r *http.Request, names ...string) (addrs []string) {
 					addr, err = withPort.Addr(), nil
 				}
 				if err == nil && len(addrs) < enough {
-					addrs = append(addrs, addr.Unmap().WithZone("").String())
+					addrs = append(addrs, addr.Unmap().WithZone(""))
 				}
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -98,18 +99,18 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Deci
 		h.writeBanPage(w, r, d)
 		return nil
 	}
-	body := explain(make([]byte, 0, 128), d)
+	body := explain(d)
 	if h.HandleErrors {
 		// The error routes may set Cache-Control anew, but no cache reuses this.
 		header["Vary"] = []string{"*"}
-		return caddyhttp.Error(d.Status(), errors.New(string(body)))
+		return caddyhttp.Error(d.Status(), errors.New(body))
 	}
 	if h.Contact != "" {
-		body = append(append(body, "\nContact: "...), h.Contact...)
+		body += "\nContact: " + h.Contact
 	}
 	header["Content-Type"] = []string{plainText}
 	w.WriteHeader(d.Status())
-	_, _ = w.Write(append(body, '\n')) // the client has gone
+	_, _ = io.WriteString(w, body+"\n") // the client has gone
 	return nil
 }
 
@@ -117,41 +118,27 @@ func wholeSeconds(d time.Duration) string {
 	return strconv.FormatInt(int64((d+time.Second-1)/time.Second), 10)
 }
 
-// explain appends one line that says why a bot is refused. It runs for each
-// request of a flood, so it makes no string.
-func explain(b []byte, d *enforce.Decision) []byte {
-	add := func(parts ...string) {
-		for _, part := range parts {
-			b = append(b, part...)
-		}
+// explain returns one line that says why a bot is refused.
+func explain(d *enforce.Decision) string {
+	cause := d.Cause.String() + " (a setting of this site; see also /robots.txt)"
+	if d.Cause.Line != 0 {
+		cause = d.Cause.String() + " (line " + strconv.Itoa(d.Cause.Line) + " of /robots.txt)"
 	}
-	switch d.Reason {
-	case enforce.TargetTooLong:
-		add(d.Bot, " sent a URL of over 16 KiB, too long to check against /robots.txt")
-		return b
-	case enforce.CrawlDelay:
-		add(d.Bot, " is too fast, and may retry in ", wholeSeconds(d.RetryAfter), " s: ")
-	case enforce.Crawling:
-		add(d.Bot, " has crawled disallowed pages from this address, so for ten minutes it may not fetch this: ")
-	case enforce.Impostor:
-		add("This address is not one of ", d.Bot, "'s: ")
-	case enforce.Trap, enforce.Banned:
-		if d.Cause.Key == manualBan {
-			add(d.Bot, "'s address is banned for a while, by this site's owner")
-			return b
-		}
-		add(d.Bot, "'s address is banned for a while, for a request that ignored ")
-	default:
-		add(d.Bot, " may not fetch this: ")
+	switch {
+	case d.Reason == enforce.TargetTooLong:
+		return d.Bot + " sent a URL of over 16 KiB, too long to check against /robots.txt"
+	case d.Reason == enforce.CrawlDelay:
+		return d.Bot + " is too fast, and may retry in " + wholeSeconds(d.RetryAfter) + " s: " + cause
+	case d.Reason == enforce.Crawling:
+		return d.Bot + " has crawled disallowed pages from this address, so for ten minutes it may not fetch this: " + cause
+	case d.Reason == enforce.Impostor:
+		return "This address is not one of " + d.Bot + "'s: " + cause
+	case d.Cause.Key == manualBan:
+		return d.Bot + "'s address is banned for a while, by this site's owner"
+	case d.Reason == enforce.Trap || d.Reason == enforce.Banned:
+		return d.Bot + "'s address is banned for a while, for a request that ignored " + cause
 	}
-	if add(d.Cause.Key); d.Cause.Value != "" {
-		add(": ", d.Cause.Value)
-	}
-	if d.Cause.Line == 0 {
-		return append(b, " (a setting of this site; see also /robots.txt)"...)
-	}
-	b = strconv.AppendInt(append(b, " (line "...), int64(d.Cause.Line), 10)
-	return append(b, " of /robots.txt)"...)
+	return d.Bot + " may not fetch this: " + cause
 }
 
 // publish shows a decision to the placeholders and the access log. For a person
@@ -175,37 +162,19 @@ var personPlaceholders = new(published).placeholder
 
 type published enforce.Decision
 
+// placeholder returns a field of the access log as text. A person's are all empty.
 func (d *published) placeholder(key string) (any, bool) {
 	name, ok := strings.CutPrefix(key, "http.robots.")
 	if !ok {
 		return nil, false
 	}
-	var value string
-	switch name {
-	case "bot":
-		value = d.Bot
-	case "category":
-		value = string(d.Category)
-	case "identity":
-		value = string(d.Identity)
-	case "verdict":
-		value = string(d.Verdict)
-	case "reason":
-		value = string(d.Reason)
-	case "rule":
-		value = d.Cause.String()
-	case "line":
-		if d.Cause.Line != 0 {
-			value = strconv.Itoa(d.Cause.Line)
-		}
-	case "enforced":
-		if d.Verdict != "" {
-			value = strconv.FormatBool(d.Enforced)
-		}
-	default:
-		return nil, false
+	fields := zapcore.NewMapObjectEncoder()
+	_ = d.MarshalLogObject(fields) // it cannot fail
+	value, ok := fields.Fields[name]
+	if d.Verdict == "" || value == 0 {
+		return "", ok
 	}
-	return value, true
+	return fmt.Sprint(value), ok
 }
 
 // MarshalLogObject implements [zapcore.ObjectMarshaler].

@@ -14,7 +14,7 @@ import (
 const manyImpostors = 20
 
 // An Advisor warns, once each, of the signs that Caddy does not see clients'
-// real addresses. It is safe for concurrent use, and a nil Advisor is silent.
+// real addresses. It is safe for concurrent use.
 type Advisor struct {
 	log                  *zap.Logger
 	untrusted, forgeable sync.Once
@@ -30,9 +30,6 @@ func NewAdvisor(log *zap.Logger) *Advisor {
 
 // Forgeable warns that clients can choose their address.
 func (a *Advisor) Forgeable() {
-	if a == nil {
-		return
-	}
 	a.forgeable.Do(func() {
 		a.log.Warn("a client can choose its own address with X-Forwarded-For, and so pass as a search engine",
 			zap.String("fix", "add trusted_proxies_strict to the global servers options"))
@@ -41,7 +38,7 @@ func (a *Advisor) Forgeable() {
 
 // route looks at how a request came whose address matters.
 func (a *Advisor) route(peer verify.Peer) {
-	if a == nil || peer.Via != verify.UntrustedProxy {
+	if peer.Via != verify.UntrustedProxy {
 		return
 	}
 	a.untrusted.Do(func() {
@@ -58,7 +55,7 @@ func (a *Advisor) route(peer verify.Peer) {
 
 // checked looks at the outcome of a claim.
 func (a *Advisor) checked(bot *bots.Bot, identity verify.Identity, peer verify.Peer) {
-	if a == nil || identity == verify.Unchecked {
+	if identity == verify.Unchecked {
 		return
 	}
 	a.route(peer)

@@ -56,7 +56,7 @@ func (s *fixture) edit(text string) {
 	rules, _ := site.FromText(text, &compose.Additions{Catalogue: bots.Default(), Traps: s.traps}) // no test's text is too large
 	s.Rules = site.New(rules, site.Place{Names: []string{"a.test"}})
 	s.set = s.tables.NewSet([]*site.Site{s.Rules}, s.now)
-	s.set.Start(s.now)
+	s.set.Update(s.now)
 	s.Rules.Find(site.Query{Now: s.now})
 }
 

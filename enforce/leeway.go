@@ -18,7 +18,7 @@ func (f *facts) hasLeeway() bool {
 
 // inGrace reports whether rules that the crawler may still hold allow the target.
 func (f *facts) inGrace(target robots.Target) bool {
-	if !f.hasLeeway() || f.identity() != verify.Verified {
+	if f.Grace == 0 || !f.hasLeeway() || f.identity() != verify.Verified {
 		return false
 	}
 	for _, earlier := range f.Rules.Earlier(f.Site, f.now.Add(-f.Grace)) {

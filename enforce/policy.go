@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/cache"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
@@ -27,8 +29,8 @@ type Policy struct {
 	Unmasker  *verify.Unmasker // may be nil
 	Traps     *Traps           // may be nil
 	Challenge *challenge.Guard // may be nil
-	Advisor   *Advisor         // may be nil
-	Ledger    *stats.Ledger    // may be nil
+	Advisor   *Advisor
+	Ledger    *stats.Ledger // may be nil
 
 	// Locate says where a live request came from. Most are decided without asking.
 	Locate func(r *http.Request, site string) verify.Peer
@@ -60,7 +62,7 @@ type Policy struct {
 
 // NewPolicy returns a policy with every option at its default.
 func NewPolicy(rules *site.Site, budgets ratelimit.Store) *Policy {
-	return &Policy{Rules: rules, Budgets: budgets, Locate: nowhere, Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour, assets: cache.NewLocked[uint64, bool](maxAssets, 0)}
+	return &Policy{Rules: rules, Budgets: budgets, Locate: nowhere, Advisor: NewAdvisor(zap.NewNop()), Burst: 1, MaxDelay: 24 * time.Hour, Grace: 24 * time.Hour, assets: cache.NewLocked[uint64, bool](maxAssets, 0)}
 }
 
 func nowhere(*http.Request, string) verify.Peer { return verify.Peer{} }

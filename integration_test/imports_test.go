@@ -19,13 +19,13 @@ var layers = []string{
 	"internal/cli",
 	"internal/routes internal/audit",
 	"internal/report",
-	"internal/api internal/state",
+	"internal/state",
 	"enforce internal/redis",
 	"internal/site internal/challenge internal/verify",
 	"internal/compose internal/ownfile",
 	"internal/snapshot internal/lint internal/preset internal/page",
-	"robots internal/bots internal/bans ratelimit internal/signature",
-	"internal/asset internal/cache internal/record internal/source internal/stats internal/suggest",
+	"robots internal/bots internal/bans ratelimit internal/signature internal/record",
+	"internal/asset internal/cache internal/source internal/stats internal/suggest",
 }
 
 func TestImportsPointInwards(t *testing.T) {

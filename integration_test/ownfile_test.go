@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
@@ -20,11 +19,11 @@ func (s *server) status() report.Status {
 	return decode[report.Status](s.t, s.callAdmin(http.MethodGet, "/robots/status", "").body)
 }
 
-func (s *server) check(body string) api.Result {
+func (s *server) check(body string) report.Result {
 	s.t.Helper()
 	resp := s.callAdmin(http.MethodPost, "/robots/check", body)
 	require.Equal(s.t, 200, resp.status, resp.body)
-	return decode[api.Result](s.t, resp.body)
+	return decode[report.Result](s.t, resp.body)
 }
 
 func TestBlockedVisitorChangesNothing(t *testing.T) {

@@ -5,6 +5,7 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -157,6 +158,10 @@ func TestReloadsKeepGraceAndAges(t *testing.T) {
 	assert.Equal(t, "403 403", s.statuses("AcmeBot/1", "/trap/,/", "Host: young.test", from("198.51.100.2")))
 	assert.Equal(t, "200 403", s.statuses(googlebot, "/page,/private/", from(listed)))
 	assert.Equal(t, "403", s.statuses(googlebot, "/private/", "Host: own.test", from(listed)), "the copy, while the site is down")
+
+	_, port, _ := net.SplitHostPort(testenv.FreeAddress(t))
+	s.load(ownRanges, "http://own.test:$PORT, http://own.test:"+port+" {\nbind 127.0.0.1 127.0.0.2\nrobots\n"+b.proxy()+"}")
+	assert.Equal(t, "403", s.statuses(googlebot, "/private/", "Host: own.test", from(listed)), "and with another port")
 }
 
 func TestRejectedReloadChangesNothing(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
@@ -46,8 +46,8 @@ func (eventRecorder) Handle(_ context.Context, e caddy.Event) error {
 	return nil
 }
 
-func (s *server) bans() api.Bans {
-	return decode[api.Bans](s.t, s.callAdmin(http.MethodGet, "/robots/bans", "").body)
+func (s *server) bans() report.Bans {
+	return decode[report.Bans](s.t, s.callAdmin(http.MethodGet, "/robots/bans", "").body)
 }
 
 func TestTrap(t *testing.T) {

@@ -90,8 +90,8 @@ func Run(logs []Log, options Options) (*report.Report, error) {
 // overlap, and share bots' budgets. Of report it changes only what [reader.advance] does.
 func merge(open []*reader, report *report.Report, batches chan<- []entry) (failures []error) {
 	const batchEntries, batchBytes = 256, 1 << 20
-	byTime := func(r *reader, t time.Time) int { return r.next.logged.Compare(t) }
-	slices.SortStableFunc(open, func(a, b *reader) int { return byTime(a, b.next.logged) })
+	byTime := func(r *reader, t time.Time) int { return r.next.Logged.Compare(t) }
+	slices.SortStableFunc(open, func(a, b *reader) int { return byTime(a, b.next.Logged) })
 	batch, size := make([]entry, 0, batchEntries), 0
 	for len(open) > 0 {
 		r := open[0]
@@ -108,7 +108,7 @@ func merge(open []*reader, report *report.Report, batches chan<- []entry) (failu
 			open = open[1:]
 			continue
 		}
-		i, _ := slices.BinarySearchFunc(open[1:], r.next.logged, byTime)
+		i, _ := slices.BinarySearchFunc(open[1:], r.next.Logged, byTime)
 		copy(open, open[1:i+1])
 		open[i] = r
 	}
@@ -160,34 +160,27 @@ type request struct {
 	client      bots.Client
 	pass, order int
 	closed      bool // a Disallow line covers it
-	hidden      bool // the challenge is off, and would have stopped it
 }
 
 func (a *auditor) add(e *entry) {
-	e.host = enforce.Site(e.host)
-	if f := a.Filter; e.logged.Before(f.Since) || !f.Until.IsZero() && !e.logged.Before(f.Until) || f.Host != "" && e.host != "" && e.host != f.Host {
+	e.Host = enforce.Site(e.Host)
+	if f := a.Filter; e.Logged.Before(f.Since) || !f.Until.IsZero() && !e.Logged.Before(f.Until) || f.Host != "" && e.Host != "" && e.Host != f.Host {
 		return
 	}
 	a.recorded = a.recorded || e.recorded != nil
-	r := request{entry: *e, client: bots.Default().Identify(e.userAgent), pass: a.pass, order: int(a.report.Requests)}
-	a.report.Count(r.summary(), e.logged)
-	if e.userAgent == source.UserAgent && e.target == "/robots.txt" {
+	r := request{entry: *e, client: bots.Default().Identify(e.UserAgent), pass: a.pass, order: int(a.report.Requests)}
+	a.report.Count(r.Request)
+	if e.UserAgent == source.UserAgent && e.Target == "/robots.txt" {
 		r.client = bots.Client{} // the handler's own fetch, which it does not count
 	}
+	r.Name = r.client.Names[0]
 	switch {
 	case !a.report.Replayed:
 		a.record(&r, cmp.Or(e.recorded, &passed))
-	case e.target == "" || a.Config == nil && r.client.IsPerson() && closedBy(a.policy, e) == nil:
+	case e.Target == "" || a.Config == nil && r.client.IsPerson() && closedBy(a.policy, e) == nil:
 		a.record(&r, &passed)
 	default:
 		a.queue(new(r))
-	}
-}
-
-func (r *request) summary() report.Request {
-	return report.Request{
-		Start: r.start, Took: r.took, Bytes: r.bytes, Host: r.host, Target: r.target,
-		UserAgent: r.userAgent, Address: r.address, Name: r.client.Names[0], Hidden: r.hidden,
 	}
 }
 
@@ -195,19 +188,19 @@ func (r *request) summary() report.Request {
 func (a *auditor) record(r *request, d *enforce.Decision) {
 	refused := d.Verdict != "" && d.Verdict != enforce.Allow
 	if !a.report.Replayed && refused && d.Category == bots.Browser {
-		a.report.AddToLine(r.summary(), r.addr(), d.Cause, d.Verdict == enforce.Challenge)
+		a.report.AddToLine(r.Request, r.addr(), d.Cause, d.Verdict == enforce.Challenge)
 	}
 	if !r.closed && (!refused || d.Verdict == enforce.Throttle) {
 		a.shapes.add(&r.entry)
 	}
-	a.report.Record(r.summary(), d)
+	a.report.Record(r.Request, d)
 }
 
 // passed is the decision on a person who is left alone.
 var passed enforce.Decision
 
 func (a *auditor) queue(r *request) {
-	if r.start.Before(a.clock) {
+	if r.Start.Before(a.clock) {
 		r.pass++
 	}
 	heap.Push(&a.waiting, r)
@@ -223,7 +216,7 @@ func (a *auditor) decideNext() {
 	if r.pass != a.pass {
 		a.pass, a.budgets = r.pass, ratelimit.NewMemory()
 	}
-	a.clock = r.start
+	a.clock = r.Start
 	a.replay(r)
 }
 
@@ -263,13 +256,7 @@ func (h *requests) Push(r any)   { *h = append(*h, r.(*request)) }
 
 func (h requests) Less(i, j int) bool {
 	a, b := h[i], h[j]
-	switch {
-	case a.pass != b.pass:
-		return a.pass < b.pass
-	case !a.start.Equal(b.start):
-		return a.start.Before(b.start)
-	}
-	return a.order < b.order
+	return cmp.Or(cmp.Compare(a.pass, b.pass), a.Start.Compare(b.Start), cmp.Compare(a.order, b.order)) < 0
 }
 
 func (h *requests) Pop() any {

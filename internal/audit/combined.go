@@ -19,20 +19,20 @@ func (p *parser) parseCombined(line string) (e entry, err error) {
 	}
 	status, rest, _ := strings.Cut(rest, " ")
 	size, rest, _ := strings.Cut(rest, " ")
-	if e.logged, e.slack, err = p.parseTime(timeText); err != nil {
+	if e.Logged, e.slack, err = p.parseTime(timeText); err != nil {
 		return e, err
 	}
 	if !strings.Contains(rest, `"`) {
 		return e, errNoAgent
 	}
 	e.referer, rest, isQuoted = cutQuoted(rest)
-	if e.userAgent, rest, ok = cutQuoted(rest); !ok || !isQuoted {
+	if e.UserAgent, rest, ok = cutQuoted(rest); !ok || !isQuoted {
 		return e, errFormat
 	}
-	if e.userAgent == "-" {
-		e.userAgent = ""
+	if e.UserAgent == "-" {
+		e.UserAgent = ""
 	}
-	e.status, e.bytes = int(number(status)), uint64(number(size))
+	e.status, e.Bytes = int(number(status)), uint64(number(size))
 	e.setRequestLine(request)
 	e.readHead(head)
 	e.readTail(rest)
@@ -45,13 +45,13 @@ func (e *entry) readHead(head string) {
 	second, rest, _ := strings.Cut(rest, " ")
 	switch {
 	case second == "-" || strings.HasSuffix(first, ","):
-		e.address = first
+		e.Address = first
 	case isAddress(first) && parseAddr(second).IsValid(): // a proxy, and whom it forwarded for
-		e.address, e.forwarded = first, second
+		e.Address, e.forwarded = first, second
 	case parseAddr(second).IsValid() || strings.Contains(rest, " "):
-		e.host, e.address = first, second
+		e.Host, e.Address = first, second
 	default:
-		e.address = first
+		e.Address = first
 	}
 }
 
@@ -63,17 +63,17 @@ func isAddress(text string) bool {
 // readTail reads what may follow the combined fields: nginx's X-Forwarded-For and
 // $request_time, or Traefik's duration.
 func (e *entry) readTail(tail string) {
-	e.start = e.logged
+	e.Start = e.Logged
 	if forwarded, _, ok := cutQuoted(tail); ok && e.forwarded == "" {
 		e.forwarded = forwarded
 	}
 	for field := range strings.FieldsSeq(tail) {
 		field = strings.TrimPrefix(strings.TrimPrefix(field, "rt="), "request_time=")
 		if ms, ok := strings.CutSuffix(field, "ms"); ok && strings.HasSuffix(tail, field) {
-			e.took = scale(ms, time.Millisecond) // Traefik logs the start
+			e.Took = scale(ms, time.Millisecond) // Traefik logs the start
 		} else if n := len(field); n >= 5 && n < 12 && field[n-4] == '.' && strings.Count(field, ".") == 1 && field[0] != '"' {
-			e.took = scale(field, time.Second)
-			e.start = e.logged.Add(-e.took) // nginx logs the end
+			e.Took = scale(field, time.Second)
+			e.Start = e.Logged.Add(-e.Took) // nginx logs the end
 			return
 		}
 	}

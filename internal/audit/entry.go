@@ -8,24 +8,20 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
 // An entry is one request of a log.
 type entry struct {
-	logged time.Time     // as the line says; roughly in order within a file
-	start  time.Time     // the earliest that the request can have begun
-	slack  time.Duration // how much later it may have begun
-	took   time.Duration // zero if the log does not say
+	report.Request
 
-	host, method, target string // target is empty if the request was not HTTP
-	userAgent, referer   string
-	address, forwarded   string
-	headers              string // all of the request's, as Caddy's JSON; or empty
-	plainHTTP            bool
+	slack                      time.Duration // how much later than Start it may have begun
+	method, referer, forwarded string
+	headers                    string // all of the request's, as Caddy's JSON; or empty
+	plainHTTP                  bool
 
 	status      int
 	contentType string
-	bytes       uint64
 	recorded    *enforce.Decision // nil if the line has none
 
 	size int // of the line, which the strings keep in memory
@@ -33,7 +29,7 @@ type entry struct {
 
 // addr returns the client's address, which is invalid if the log has none.
 func (e *entry) addr() netip.Addr {
-	addr := parseAddr(e.address)
+	addr := parseAddr(e.Address)
 	// A private address is a proxy's, which says whose request it was.
 	if forwarded := parseAddr(e.forwarded); forwarded.IsValid() && (!addr.IsGlobalUnicast() || addr.IsPrivate()) {
 		return forwarded
@@ -58,7 +54,7 @@ func parseAddr(text string) netip.Addr {
 func (e *entry) setRequestLine(line string) {
 	if method, rest, ok := strings.Cut(line, " "); ok {
 		if i := strings.LastIndex(rest, " HTTP/"); i > 0 {
-			e.method, e.target = method, rest[:i]
+			e.method, e.Target = method, rest[:i]
 		}
 	}
 }

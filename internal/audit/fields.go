@@ -86,19 +86,19 @@ func (v *values) set(name, value string) {
 
 // fill makes an entry of a line's fields.
 func (p *parser) fill(e *entry, v *values) (err error) {
-	e.host, e.method, e.target = v[host], v[method], v[target]
-	if v[query] != "" && !strings.Contains(e.target, "?") {
-		e.target += "?" + v[query]
+	e.Host, e.method, e.Target = v[host], v[method], v[target]
+	if v[query] != "" && !strings.Contains(e.Target, "?") {
+		e.Target += "?" + v[query]
 	}
 	e.setRequestLine(v[requestLine])
 	if e.method == "" && v[requestLine] == "" && (v[target] == "" || v[status] == "") {
 		return errNotRequest
 	}
 	e.method = cmp.Or(e.method, http.MethodGet)
-	e.userAgent, e.referer, e.contentType = v[userAgent], v[referer], v[contentType]
-	e.address, e.forwarded = cmp.Or(v[clientAddress], v[peerAddress]), v[forwardedFor]
+	e.UserAgent, e.referer, e.contentType = v[userAgent], v[referer], v[contentType]
+	e.Address, e.forwarded = cmp.Or(v[clientAddress], v[peerAddress]), v[forwardedFor]
 	e.plainHTTP = e.plainHTTP || v[scheme] == "http"
-	e.status, e.bytes = int(number(v[status])), uint64(number(v[bytesSent]))
+	e.status, e.Bytes = int(number(v[status])), uint64(number(v[bytesSent]))
 
 	longest, shortest := p.unit.read(v[anyDuration])
 	for f, unit := range [...]time.Duration{time.Second, time.Millisecond, time.Nanosecond} {
@@ -107,14 +107,14 @@ func (p *parser) fill(e *entry, v *values) (err error) {
 			shortest = longest
 		}
 	}
-	e.took = shortest
+	e.Took = shortest
 	if v[startTime] != "" {
-		e.start, e.slack, err = p.parseTime(v[startTime])
-		e.logged = e.start.Add(e.took)
+		e.Start, e.slack, err = p.parseTime(v[startTime])
+		e.Logged = e.Start.Add(e.Took)
 		return err
 	}
-	e.logged, e.slack, err = p.parseTime(v[endTime])
-	e.start, e.slack = e.logged.Add(-longest), e.slack+longest-shortest
+	e.Logged, e.slack, err = p.parseTime(v[endTime])
+	e.Start, e.slack = e.Logged.Add(-longest), e.slack+longest-shortest
 	return err
 }
 

@@ -65,20 +65,12 @@ func newReader(log Log, format *Format) (*reader, error) {
 	}
 	// Windows PowerShell redirects output as UTF-16.
 	in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), bufferSize)
-	head, err := in.Peek(bufferSize)
-	var rest io.Reader = in
-	if err != nil && !errors.Is(err, io.EOF) {
-		rest = io.MultiReader(bytes.NewReader(head), failedReader{err}) // Peek reports an error only once
-	}
-	r := &reader{name: log.Name, lines: bufio.NewScanner(rest), parser: parser{format: format, unit: guessUnit(head)}}
+	head, _ := in.Peek(bufferSize) // the next read meets the same error
+	r := &reader{name: log.Name, lines: bufio.NewScanner(in), parser: parser{format: format, unit: guessUnit(head)}}
 	r.lines.Buffer(make([]byte, bufferSize/4), 2*maxLine)
 	r.lines.Split(r.split)
 	return r, nil
 }
-
-type failedReader struct{ err error }
-
-func (f failedReader) Read([]byte) (int, error) { return 0, f.err }
 
 // split ends a line at LF, CRLF or CR, and replaces one that is too long.
 func (r *reader) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
@@ -149,11 +141,11 @@ const formats = "audit reads Caddy's JSON and console logs, the combined format 
 
 // note gathers what warnings needs.
 func (r *reader) note(e *entry) {
-	if e.userAgent != "" {
+	if e.UserAgent != "" {
 		r.agents++
 	}
 	// Once one address is whole, the log does not mask them.
-	if r.masked == r.entries && isMasked(e.address) {
+	if r.masked == r.entries && isMasked(e.Address) {
 		r.masked++
 	}
 	r.entries++

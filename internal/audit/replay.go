@@ -21,7 +21,7 @@ import (
 // request, or nil.
 func closedBy(p *enforce.Policy, e *entry) *robots.Rule {
 	var buf [256]byte
-	if m := p.Rules.Find(site.Query{}).Wildcard().Match(robots.NewTarget(e.target, buf[:])); !m.Allowed() {
+	if m := p.Rules.Find(site.Query{}).Wildcard().Match(robots.NewTarget(e.Target, buf[:])); !m.Allowed() {
 		return m.Rule
 	}
 	return nil
@@ -44,16 +44,16 @@ func (a *auditor) replay(r *request) {
 		request.Client, request.Identity = bots.Client{Bot: bots.Default().Lookup(d.Bot)}, d.Identity
 	}
 	policy.Budgets = a.budgets
-	d := policy.Decide(&request, r.start)
+	d := policy.Decide(&request, r.Start)
 	if d.Watches() && r.status/100 == 2 {
-		policy.Served(&d, r.target, r.guessType(), r.start)
+		policy.Served(&d, r.Target, r.guessType(), r.Start)
 	}
 	if rule := closedBy(policy, &r.entry); rule != nil {
 		r.closed = true
 		if d.Bot == "" {
 			a.estimated = a.estimated || r.headers == ""
-			r.hidden = d.Verdict == "" && a.wouldChallenge(*policy, request, r)
-			a.report.AddToLine(r.summary(), r.addr(), enforce.Cause{Key: rule.String(), Line: rule.Line}, d.Verdict == enforce.Challenge || r.hidden)
+			r.Hidden = d.Verdict == "" && a.wouldChallenge(*policy, request, r)
+			a.report.AddToLine(r.Request, r.addr(), enforce.Cause{Key: rule.String(), Line: rule.Line}, d.Verdict == enforce.Challenge || r.Hidden)
 		}
 	}
 	a.record(r, &d)
@@ -66,11 +66,11 @@ func (a *auditor) wouldChallenge(policy enforce.Policy, request enforce.Request,
 		return false
 	}
 	policy.Challenge, policy.Traps = a.guard, nil
-	return policy.Decide(&request, r.start).Verdict == enforce.Challenge
+	return policy.Decide(&request, r.Start).Verdict == enforce.Challenge
 }
 
 func (e *entry) isAsset() bool {
-	path, _, _ := strings.Cut(e.target, "?")
+	path, _, _ := strings.Cut(e.Target, "?")
 	return asset.IsPath([]byte(path[strings.LastIndexByte(path, '/')+1:])) || asset.IsType(e.contentType)
 }
 
@@ -86,13 +86,13 @@ func (e *entry) guessType() string {
 func (a *auditor) rebuild(r *request) *http.Request {
 	header := a.sent.Header
 	clear(header)
-	a.sent = http.Request{Method: r.method, Host: cmp.Or(r.host, a.Filter.Host), RequestURI: r.target, Header: header, Body: http.NoBody}
+	a.sent = http.Request{Method: r.method, Host: cmp.Or(r.Host, a.Filter.Host), RequestURI: r.Target, Header: header, Body: http.NoBody}
 	gjson.Parse(r.headers).ForEach(func(name, values gjson.Result) bool {
 		header.Set(name.Str, textOf(values))
 		return true
 	})
 	if r.headers == "" {
-		header["User-Agent"] = []string{r.userAgent}
+		header["User-Agent"] = []string{r.UserAgent}
 		if r.client.Browser || r.isAsset() {
 			header["Accept"] = []string{r.guessType()}
 		}
@@ -105,8 +105,8 @@ func (r *request) forMatchers(sent *http.Request) *http.Request {
 	sent.Proto, sent.ProtoMajor, sent.ProtoMinor = "HTTP/1.1", 1, 1
 	sent.RemoteAddr = netip.AddrPortFrom(cmp.Or(r.addr(), netip.IPv4Unspecified()), 0).String()
 	var err error
-	if sent.URL, err = url.ParseRequestURI(r.target); err != nil {
-		sent.URL = &url.URL{Path: r.target}
+	if sent.URL, err = url.ParseRequestURI(r.Target); err != nil {
+		sent.URL = &url.URL{Path: r.Target}
 	}
 	return sent
 }

@@ -73,12 +73,12 @@ func (s *shapes) add(e *entry) {
 	if s.tallies == nil {
 		s.tallies, s.mixes, s.protected = make(map[uint64]*tally), make(map[uint64]*mix), make(map[uint64]bool)
 	}
-	spent, arrived := cost{1, e.took.Seconds()}, isFromSearch(e.referer)
-	if arrived && e.target != "/" {
+	spent, arrived := cost{1, e.Took.Seconds()}, isFromSearch(e.referer)
+	if arrived && e.Target != "/" {
 		s.arrivals.add(spent)
 	}
 	if arrived || e.isAsset() {
-		for shape := range shapesOf(e.target) {
+		for shape := range shapesOf(e.Target) {
 			if len(s.protected) < maxProtected {
 				s.protected[maphash.Comparable(seed, shape)] = true
 			}
@@ -86,17 +86,17 @@ func (s *shapes) add(e *entry) {
 		return
 	}
 
-	path, query, _ := strings.Cut(e.target, "?")
+	path, query, _ := strings.Cut(e.Target, "?")
 	isAlone := !strings.Contains(query, "&") && (path == "/" || strings.Contains(path[strings.LastIndexByte(path, '/')+1:], "."))
 	hashes, sum := make([]uint64, 0, maxShapes), uint64(0)
-	for shape := range shapesOf(e.target) {
+	for shape := range shapesOf(e.Target) {
 		hash := maphash.Comparable(seed, shape)
 		if slices.Contains(hashes, hash) {
 			continue
 		}
 		t := s.tally(hash, shape)
 		t.add(spent)
-		t.targets.InsertHash(maphash.String(seed, e.target))
+		t.targets.InsertHash(maphash.String(seed, e.Target))
 		if isAlone && shape.isParameter() {
 			t.alone++
 		}

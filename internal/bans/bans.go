@@ -49,6 +49,12 @@ func (b *Ban) KeptUntil() time.Time {
 
 func (b *Ban) holds(now time.Time) bool { return b != nil && !b.Lifted && now.Before(b.Until) }
 
+// isSame reports whether two bans on an address are one. Redis tells of an end by the time that
+// is left, so theirs may differ by a moment.
+func (b *Ban) isSame(other *Ban) bool {
+	return b.Until.Sub(other.Until).Abs() < time.Second && !b.Lifted && !other.Lifted
+}
+
 // merge returns the later of two changes to one address's ban. Of two at the same time, a lift wins.
 func merge(a, b Ban) Ban {
 	order := cmp.Or(a.Until.Compare(b.Until), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Bot, b.Bot))
@@ -61,9 +67,7 @@ func merge(a, b Ban) Ban {
 	if bWins {
 		a, b = b, a
 	}
-	// Redis tells of an end by the time that is left, so one ban's may differ by a moment.
-	isSame := a.Until.Sub(b.Until).Abs() < time.Second && !a.Lifted && !b.Lifted
-	if isSame {
+	if a.isSame(&b) {
 		a.Hits = max(a.Hits, b.Hits)
 	}
 	if end := b.KeptUntil().UnixMilli(); end > a.KeptUntil().UnixMilli() {
@@ -132,6 +136,9 @@ func (b *Bans) Change(ban Ban, now time.Time) (_ Ban, flipped bool) {
 	defer b.mu.Unlock()
 	ban.Changed, ban.Until = now.UnixMilli(), ban.Until.Round(0)
 	old, ok := b.bans.Peek(hash)
+	if old.holds(now) && old.isSame(&ban) {
+		return *old, false // two requests entered the trap at once
+	}
 	if ok {
 		ban.Changed = max(ban.Changed, old.Changed+1)
 		ban = merge(ban, *old)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,9 +20,7 @@ var catalogueFile string
 type Catalogue struct {
 	bots   []*Bot
 	byName map[string]*Bot // names, agents and tokens, in lower case
-	index  map[*Bot]int
 	words  wordTable
-	memo   *memo
 }
 
 // Default returns the built-in catalogue.
@@ -65,28 +62,17 @@ func parseBot(fields []string) (*Bot, error) {
 	if fields[1] != "-" {
 		b.Operator = fields[1]
 	}
+	flags := map[string]*bool{
+		"-": new(bool), "control": &b.Control, "many": &b.Many, "ignores-delay": &b.IgnoresDelay, "in-browser": &b.InBrowser,
+		"everyday": &b.Everyday, "major": &b.Major, "no-pages": &b.NoPages, "borrows-names": &b.BorrowsNames,
+	}
 	for habit := range strings.SplitSeq(fields[5], "|") {
-		switch name, value, _ := strings.Cut(habit, "="); name {
-		case "-":
-		case "control":
-			b.Control = true
-		case "many":
-			b.Many = true
-		case "ignores-delay":
-			b.IgnoresDelay = true
-		case "in-browser":
-			b.InBrowser = true
-		case "everyday":
-			b.Everyday = true
-		case "major":
-			b.Major = true
-		case "no-pages":
-			b.NoPages = true
-		case "borrows-names":
-			b.BorrowsNames = true
-		case "sent-for":
+		switch name, value, _ := strings.Cut(habit, "="); {
+		case flags[name] != nil:
+			*flags[name] = true
+		case name == "sent-for":
 			b.SentFor = value
-		case "max-delay":
+		case name == "max-delay":
 			if b.MaxDelay, err = strconv.Atoi(value); err != nil {
 				return nil, fmt.Errorf("%q needs a number of seconds", habit)
 			}
@@ -98,16 +84,7 @@ func parseBot(fields []string) (*Bot, error) {
 }
 
 func newCatalogue(bots []*Bot) *Catalogue {
-	c := &Catalogue{
-		bots:   bots,
-		byName: make(map[string]*Bot, 2*len(bots)),
-		index:  make(map[*Bot]int, len(bots)),
-		words:  newWordTable(bots),
-		memo:   &memo{seed: maphash.MakeSeed()},
-	}
-	for i, b := range bots {
-		c.index[b] = i
-	}
+	c := &Catalogue{bots: bots, byName: make(map[string]*Bot, 2*len(bots)), words: newWordTable(bots)}
 	// A name belongs to its bot before an alias does, and an alias before a
 	// token, which a whole family may share.
 	for _, names := range []func(*Bot) []string{

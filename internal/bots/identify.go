@@ -37,26 +37,9 @@ func (c *Client) IsPerson() bool { return c.Bot == nil && c.Names[0] == "" }
 //
 // the first Yeti is a phone's model, and the second is a crawler.
 func (c *Catalogue) Identify(userAgent string) Client {
-	userAgent = userAgent[:min(len(userAgent), maxUserAgent)]
-	hash := c.memo.hash(userAgent)
-	switch result := c.memo.load(hash); result {
-	case memoNothing:
-	case memoApp, memoBrowser:
-		return Client{Browser: result == memoBrowser}
-	default:
-		return Client{Bot: c.bots[result-memoFirstBot]}
-	}
-	client := c.read(userAgent)
-	switch {
-	case client.Names[0] != "" || client.Suffix != "":
-	case client.Bot != nil:
-		c.memo.store(hash, memoFirstBot+c.index[client.Bot])
-	case client.Browser:
-		c.memo.store(hash, memoBrowser)
-	default:
-		c.memo.store(hash, memoApp)
-	}
-	return client
+	s := scanner{words: c.words, ua: userAgent[:min(len(userAgent), maxUserAgent)], first: true}
+	s.scan()
+	return s.client()
 }
 
 // ForToken returns the client that obeys a robots.txt token: the catalogue's bot
@@ -70,10 +53,4 @@ func (c *Catalogue) ForToken(token string) Client {
 	default:
 		return Client{Bot: b}
 	}
-}
-
-func (c *Catalogue) read(userAgent string) Client {
-	s := scanner{words: c.words, ua: userAgent, first: true}
-	s.scan()
-	return s.client()
 }

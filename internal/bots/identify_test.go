@@ -126,9 +126,7 @@ var identifyTests = []struct{ userAgent, want string }{
 
 func TestIdentify(t *testing.T) {
 	for _, tt := range identifyTests {
-		for range 2 { // the second answer comes from the memo
-			assert.Equal(t, tt.want, describe(Default().Identify(tt.userAgent)), tt.userAgent)
-		}
+		assert.Equal(t, tt.want, describe(Default().Identify(tt.userAgent)), tt.userAgent)
 	}
 }
 
@@ -137,7 +135,6 @@ func TestIdentifyDoesNotAllocate(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
 		for _, tt := range identifyTests {
 			c.Identify(tt.userAgent)
-			c.read(tt.userAgent)
 		}
 	}))
 }
@@ -148,7 +145,6 @@ func FuzzIdentify(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, userAgent string) {
 		c := Default().Identify(userAgent)
-		assert.Equal(t, Default().read(userAgent[:min(len(userAgent), maxUserAgent)]), c)
 		assert.False(t, c.Browser && !c.IsPerson())
 		for _, name := range c.Names {
 			assert.Contains(t, userAgent, name)

@@ -9,10 +9,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
 	"io/fs"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,34 +34,16 @@ const (
 	syncSoon, syncSeldom = 5 * time.Second, time.Hour
 )
 
-// A key signs passes.
-type key struct {
-	secret  []byte
-	signers sync.Pool // of *signer, since setting one up costs more than a signature
-}
-
-type signer struct {
-	mac hash.Hash
-	buf []byte
-}
-
-func (k *key) sign(site string, pass [passSize]byte) [macSize]byte {
-	s, ok := k.signers.Get().(*signer)
-	if !ok {
-		s = &signer{mac: hmac.New(sha256.New, k.secret)}
-	}
-	defer k.signers.Put(s)
-	s.mac.Reset()
-	s.buf = append(append(append(s.buf[:0], passVersion...), pass[:passSize-macSize]...), site...)
-	s.mac.Write(s.buf)
-	s.buf = s.mac.Sum(s.buf[:0])
-	return [macSize]byte(s.buf)
+func sign(key []byte, site string, pass [passSize]byte) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write(slices.Concat([]byte(passVersion), pass[:passSize-macSize], []byte(site)))
+	return mac.Sum(nil)[:macSize]
 }
 
 // A Keyring holds the key that signs passes, and a few earlier ones that still open
 // them. It is safe for concurrent use.
 type Keyring struct {
-	keys   atomic.Pointer[[]*key] // the one that signs first
+	keys   atomic.Pointer[[][]byte] // the one that signs first
 	loaded atomic.Bool
 	misses chan struct{}
 	opened [1024]atomic.Uint64 // hashes of passes whose signatures were good
@@ -74,20 +54,19 @@ func NewKeyring() *Keyring {
 	secret := make([]byte, keySize)
 	rand.Read(secret)
 	r := &Keyring{misses: make(chan struct{}, 1)}
-	r.keys.Store(&[]*key{{secret: secret}})
+	r.keys.Store(&[][]byte{secret})
 	return r
 }
 
 // FixedKeyring returns a ring whose one key is the owner's secret. It needs no Sync.
 func FixedKeyring(secret string) *Keyring {
 	r := new(Keyring)
-	r.keys.Store(&[]*key{{secret: []byte(secret)}})
+	r.keys.Store(&[][]byte{[]byte(secret)})
 	r.loaded.Store(true)
 	return r
 }
 
-func (r *Keyring) all() []*key     { return *r.keys.Load() }
-func (r *Keyring) isLoading() bool { return !r.loaded.Load() }
+func (r *Keyring) all() [][]byte { return *r.keys.Load() }
 
 // missed notes a pass that no key opens. Another instance may have a newer one.
 func (r *Keyring) missed() {
@@ -99,14 +78,7 @@ func (r *Keyring) missed() {
 
 // adopt puts secrets in front of those that the ring has.
 func (r *Keyring) adopt(secrets [][]byte) {
-	for _, k := range r.all() {
-		secrets = append(slices.Clip(secrets), k.secret)
-	}
-	var keys []*key
-	for _, secret := range distinct(secrets, 2*maxKeys) {
-		keys = append(keys, &key{secret: secret})
-	}
-	r.keys.Store(&keys)
+	r.keys.Store(new(distinct(slices.Concat(secrets, r.all()), 2*maxKeys)))
 }
 
 func distinct(secrets [][]byte, limit int) (kept [][]byte) {
@@ -158,7 +130,7 @@ func (r *Keyring) syncOnce(ctx context.Context, storage source.Storage, share Sh
 	}
 	shareCtx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	shared, err := share(shareCtx, r.all()[0].secret)
+	shared, err := share(shareCtx, r.all()[0])
 	if err == nil && len(shared) != keySize {
 		err = errors.New("what Redis holds is not a key")
 	}
@@ -190,7 +162,7 @@ func (r *Keyring) syncStorage(ctx context.Context, storage source.Storage, first
 		}
 		defer func() { _ = storage.Unlock(context.WithoutCancel(ctx), lockName) }() // a lock that stays goes stale
 		if keys, err = loadKeys(ctx, storage); err == nil && !suffices(keys) {
-			keys = distinct(append([][]byte{r.all()[0].secret}, keys...), maxKeys)
+			keys = distinct(append([][]byte{r.all()[0]}, keys...), maxKeys)
 			data, _ := json.Marshal(storedKeys{formatVersion, keys}) // it has only bytes and a number
 			err = storage.Store(ctx, storageKey, data)
 		}

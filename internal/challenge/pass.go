@@ -35,8 +35,7 @@ func (g *Guard) NewPass(site string, secure bool, now time.Time) *http.Cookie {
 	expires := now.Add(g.PassFor)
 	binary.BigEndian.PutUint64(pass[:], uint64(expires.Unix()))
 	rand.Read(pass[expirySize : expirySize+idSize])
-	mac := g.Keys.all()[0].sign(site, pass)
-	copy(pass[passSize-macSize:], mac[:])
+	copy(pass[passSize-macSize:], sign(g.Keys.all()[0], site, pass))
 	return &http.Cookie{
 		Name: cookieName, Value: passVersion + base64.RawURLEncoding.EncodeToString(pass[:]), Path: "/",
 		MaxAge: max(int(g.PassFor/time.Second), 1), Expires: expires,
@@ -71,7 +70,7 @@ func (g *Guard) open(value, site string, now time.Time) PassID {
 		return PassID{}
 	}
 	id := PassID(pass[expirySize:])
-	if g.Keys.isLoading() {
+	if !g.Keys.loaded.Load() {
 		return id // a person does not wait for the key, and is not asked again for lack of it
 	}
 	// A signature costs as much as the rest of the decision, so good ones are remembered.
@@ -85,7 +84,7 @@ func (g *Guard) open(value, site string, now time.Time) PassID {
 		return id
 	}
 	for _, k := range g.Keys.all() {
-		if mac := k.sign(site, pass); hmac.Equal(mac[:], pass[passSize-macSize:]) {
+		if hmac.Equal(sign(k, site, pass), pass[passSize-macSize:]) {
 			known.Store(hash)
 			return id
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
 type banLister struct {
@@ -22,7 +22,7 @@ type banLister struct {
 func bansCommand() *cobra.Command {
 	b := new(banLister)
 	cmd := newCommand("bans [--site HOST] [--lift ADDRESS|CIDR|all | --add ADDRESS [--for DURATION]]", "Lists, adds or lifts the running server's bans",
-		"With Redis, a ban is added or lifted on every instance.", b.run)
+		"A change reaches the instances that share a Redis at once, and those that share a storage within a minute.", b.run)
 	cmd.Flags().StringVar(&b.site, "site", "", "Only the bans on this host")
 	cmd.Flags().StringVar(&b.lift, "lift", "", `Lift the bans on an address, in a CIDR prefix, or "all"`)
 	cmd.Flags().StringVar(&b.add, "add", "", "Ban an address on the sites that have a trap")
@@ -50,7 +50,7 @@ func (b *banLister) run(_ context.Context, out *output, args []string) error {
 	default:
 		query.Set("ip", b.lift)
 	}
-	reply, err := ask[api.Bans](&b.server, method, "/robots/bans?"+query.Encode(), nil)
+	reply, err := ask[report.Bans](&b.server, method, "/robots/bans?"+query.Encode(), nil)
 	if err != nil || printJSON(out, reply) {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
@@ -23,7 +23,7 @@ type checker struct {
 	cmd    *cobra.Command
 	server server
 	robots string
-	check  api.Check
+	check  report.Check
 }
 
 func checkCommand() *cobra.Command {
@@ -58,7 +58,7 @@ func (c *checker) run(ctx context.Context, out *output, targets []string) error 
 	if err != nil {
 		return err
 	}
-	var results []api.Result
+	var results []report.Result
 	var found error
 	for _, target := range targets {
 		c.check.URL, _, _ = strings.Cut(target, "#") // no client sends a fragment
@@ -78,32 +78,32 @@ func (c *checker) run(ctx context.Context, out *output, targets []string) error 
 	return found
 }
 
-func (c *checker) decider(ctx context.Context) (func(api.Check) (api.Result, error), error) {
+func (c *checker) decider(ctx context.Context) (func(report.Check) (report.Result, error), error) {
 	if c.robots == "" {
-		return func(check api.Check) (api.Result, error) {
+		return func(check report.Check) (report.Result, error) {
 			if !source.IsURL(check.URL) {
-				return api.Result{}, fmt.Errorf("%q is not a URL; to check a path, give --robots", check.URL)
+				return report.Result{}, fmt.Errorf("%q is not a URL; to check a path, give --robots", check.URL)
 			}
 			body, _ := json.Marshal(check) // it has only strings
-			return ask[api.Result](&c.server, http.MethodPost, "/robots/check", bytes.NewReader(body))
+			return ask[report.Result](&c.server, http.MethodPost, "/robots/check", bytes.NewReader(body))
 		}, nil
 	}
 	rules, err := readRules(ctx, c.robots)
 	policy := enforce.NewPolicy(site.Alone(rules, nil), nil)
-	return func(check api.Check) (api.Result, error) {
+	return func(check report.Check) (report.Result, error) {
 		if !strings.HasPrefix(check.URL, "/") && !source.IsURL(check.URL) {
-			return api.Result{}, fmt.Errorf("%q is neither a path that starts with / nor a URL", check.URL)
+			return report.Result{}, fmt.Errorf("%q is neither a path that starts with / nor a URL", check.URL)
 		}
 		r := &http.Request{Method: check.Method, RequestURI: check.URL, Header: make(http.Header)}
 		request := enforce.NewRequest(r, check.Client(bots.Default()))
 		request.DryRun = true
-		return api.NewResult(check.URL, policy.Decide(&request, time.Now())), nil
+		return report.NewResult(check.URL, policy.Decide(&request, time.Now())), nil
 	}, err
 }
 
 // explanations are for the reasons that no line explains by itself.
 var explanations = map[enforce.Reason]string{
-	api.NotABot:           "not a known bot, so no rule binds it",
+	report.NotABot:        "not a known bot, so no rule binds it",
 	enforce.RobotsTxt:     "robots.txt is always open",
 	enforce.OpenPath:      "this path is always open",
 	enforce.Exempt:        "the config exempts it",
@@ -117,7 +117,7 @@ var explanations = map[enforce.Reason]string{
 	enforce.Crawling:      "this program has crawled from this address",
 }
 
-func describe(r api.Result) string {
+func describe(r report.Result) string {
 	var parts []string
 	if r.Bot != "" {
 		parts = append(parts, fmt.Sprintf("%s (%s)", r.Bot, r.Category))
@@ -133,10 +133,10 @@ func describe(r api.Result) string {
 	default:
 		parts = append(parts, explanations[r.Reason])
 	}
-	if r.Reason == enforce.Grace || r.Reason == enforce.Trap || r.Reason == enforce.Banned {
+	switch r.Reason {
+	case enforce.Grace, enforce.Trap, enforce.Banned:
 		parts = append(parts, string(r.Reason))
-	}
-	if r.Reason == enforce.NotCrawled || r.Reason == enforce.NoPass || r.Reason == enforce.Crawling {
+	case enforce.NotCrawled, enforce.NoPass, enforce.Crawling:
 		parts = append(parts, explanations[r.Reason])
 	}
 	if r.CrawlDelay > 0 {

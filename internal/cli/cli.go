@@ -2,6 +2,8 @@
 package cli
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,12 +51,9 @@ func newCommand(use, short, long string, run func(ctx context.Context, out *outp
 	cmd := &cobra.Command{Use: use, Short: short, Long: short + ".\n\n" + long}
 	cmd.Flags().BoolVar(&out.json, "json", false, "Print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		out.w = cmd.OutOrStdout()
+		out.w = bufio.NewWriter(cmd.OutOrStdout())
 		err := run(cmd.Context(), out, args)
-		if out.err != nil {
-			err = out.err
-		}
-		return exit(cmd, err)
+		return exit(cmd, cmp.Or(out.w.Flush(), err))
 	}
 	return cmd
 }

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -14,20 +14,13 @@ import (
 // An output prints for people or as JSON. Whatever it prints is escaped, so that
 // text from a log or a file cannot send codes to a terminal.
 type output struct {
-	w    io.Writer
+	w    *bufio.Writer // keeps the first error
 	json bool
-	err  error // of the first write that failed
-}
-
-func (o *output) write(w io.Writer, s string) {
-	if _, err := io.WriteString(w, s); o.err == nil {
-		o.err = err
-	}
 }
 
 // line prints a line, formatted as by fmt.Sprintf.
 func (o *output) line(format string, args ...any) {
-	o.write(o.w, report.Printable(fmt.Sprintf(format, args...))+"\n")
+	fmt.Fprintf(o.w, "%s\n", report.Printable(fmt.Sprintf(format, args...)))
 }
 
 // table prints rows in columns.
@@ -37,11 +30,9 @@ func (o *output) table(rows [][]string) {
 		for i := range row {
 			row[i] = report.Printable(row[i])
 		}
-		o.write(w, strings.TrimRight(strings.Join(row, "\t"), "\t")+"\n")
+		fmt.Fprintf(w, "%s\n", strings.TrimRight(strings.Join(row, "\t"), "\t"))
 	}
-	if err := w.Flush(); o.err == nil {
-		o.err = err
-	}
+	_ = w.Flush() // o.w keeps the error
 }
 
 // printJSON prints value if JSON was asked for, and reports whether it was.
@@ -49,18 +40,16 @@ func printJSON[T any](o *output, value T) bool {
 	if !o.json {
 		return false
 	}
-	data, err := json.MarshalIndent(value, "", "  ")
-	o.err = err
-	var b strings.Builder
+	data, _ := json.MarshalIndent(value, "", "  ") // the replies are plain data
 	for _, r := range string(data) {
 		// encoding/json leaves DEL and the C1 controls as they are.
 		if r >= 0x7f && r <= 0x9f {
-			fmt.Fprintf(&b, `\u%04x`, r)
+			fmt.Fprintf(o.w, `\u%04x`, r)
 		} else {
-			b.WriteRune(r)
+			fmt.Fprintf(o.w, "%c", r)
 		}
 	}
-	o.write(o.w, b.String()+"\n")
+	o.line("")
 	return true
 }
 

@@ -135,7 +135,7 @@ func (c *replayConfig) policy(d *routes.Directive, r *http.Request) *enforce.Pol
 	}
 	p := *d.Policy
 	p.Rules = site.Alone(cmp.Or(found.Rules, snapshot.Empty), nil)
-	p.Verifier, p.Unmasker, p.Advisor, p.Ledger, p.Grace = nil, nil, nil, nil, 0
+	p.Verifier, p.Unmasker, p.Ledger, p.Grace = nil, nil, nil, 0
 	c.policies.Set(key, &p, 0)
 	return &p
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -56,7 +57,7 @@ func printReport(out *output, r *report.Report) {
 		out.line("These open URLs cost most and look crawled. Check that you can do without them in search")
 		out.line("results, and paste this into the robots block:")
 		out.line("")
-		out.write(out.w, r.Paste())
+		fmt.Fprintf(out.w, "%s", r.Paste())
 	}
 	for _, note := range r.Notes {
 		out.line("")

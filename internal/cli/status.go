@@ -13,7 +13,6 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/report"
-	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 func statusCommand() *cobra.Command {
@@ -80,7 +79,7 @@ func printStatus(out *output, status report.Status) {
 
 	out.line("")
 	for _, list := range status.Lists {
-		out.line("List %s: %s", list.Source, source.State(list))
+		out.line("List %s: %s", list.Source, list.State())
 	}
 	if r := status.Redis; r != nil && r.Up && r.Problem != "" {
 		out.line("Redis %s: paces bots, but shares no bans: %s", r.Address, r.Problem)

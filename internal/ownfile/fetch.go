@@ -37,6 +37,9 @@ type Job struct {
 	// Ended is called before those who wait go on. worse reports that the file has just lost
 	// its rules or begun to fail.
 	Ended func(after State, worse bool)
+
+	queues  bool // for a slot
+	isLarge bool // it holds a slot for a large file, until its rules are ready
 }
 
 // A Fetcher bounds the fetches of all files. A client can make up any number of hosts, so
@@ -63,37 +66,29 @@ func take(ctx context.Context, slots chan struct{}) error {
 	}
 }
 
-// A run is a job under way.
-type run struct {
-	Job
-	queues  bool // for a slot
-	isLarge bool // it holds a slot for a large file, until its rules are ready
-}
-
 // Try makes one fetch, whose answer changes no file.
-func (j Job) Try() Answer {
-	r := &run{Job: j}
-	defer r.release()
-	return r.ask(j.Client)
+func (j *Job) Try() Answer {
+	defer j.release()
+	return j.ask(j.Client)
 }
 
-func (r *run) ask(as Client) Answer {
+func (j *Job) ask(as Client) Answer {
 	// A deadline would count against the backend in Caddy's health checks, and a cancellation
 	// does not.
-	ctx, cancel := context.WithCancelCause(r.Fetcher.ctx)
+	ctx, cancel := context.WithCancelCause(j.Fetcher.ctx)
 	defer cancel(nil)
 	timer := time.AfterFunc(Timeout, func() { cancel(errTimeout) })
 	defer timer.Stop()
-	if r.queues {
-		if err := take(ctx, r.Fetcher.slots); err != nil {
+	if j.queues {
+		if err := take(ctx, j.Fetcher.slots); err != nil {
 			return Answer{Kind: Failed, Problem: err}
 		}
-		defer func() { <-r.Fetcher.slots }()
+		defer func() { <-j.Fetcher.slots }()
 	}
-	status, body, err := r.Fetch(ctx, as, func() (err error) {
-		if !r.isLarge {
-			err = take(ctx, r.Fetcher.largeSlots)
-			r.isLarge = err == nil
+	status, body, err := j.Fetch(ctx, as, func() (err error) {
+		if !j.isLarge {
+			err = take(ctx, j.Fetcher.largeSlots)
+			j.isLarge = err == nil
 		}
 		return err
 	})
@@ -103,19 +98,19 @@ func (r *run) ask(as Client) Answer {
 	return read(status, body)
 }
 
-func (r *run) release() {
-	if r.isLarge {
-		<-r.Fetcher.largeSlots
+func (j *Job) release() {
+	if j.isLarge {
+		<-j.Fetcher.largeSlots
 	}
-	if r.queues {
-		r.Fetcher.waiting.Add(-1)
+	if j.queues {
+		j.Fetcher.waiting.Add(-1)
 	}
 }
 
 // start begins a job, unless too many wait already. f.mu must be held.
 func (f *File) start(job Job, now time.Time, refresh time.Duration) {
-	r := &run{Job: job, queues: !job.Named && f.state.Copy.Kind != Found}
-	if r.queues {
+	job.queues = !job.Named && f.state.Copy.Kind != Found
+	if job.queues {
 		if job.Fetcher.waiting.Load() >= maxWaiting {
 			return
 		}
@@ -127,17 +122,17 @@ func (f *File) start(job Job, now time.Time, refresh time.Duration) {
 		f.tried = nil // a new round of other addresses
 	}
 	f.state.Began, f.state.Done = now, make(chan struct{})
-	go f.renew(r)
+	go f.renew(&job)
 }
 
-func (f *File) renew(r *run) {
-	defer r.release()
-	answer, by, counts := r.ask(r.Client), r.Client, true
+func (f *File) renew(j *Job) {
+	defer j.release()
+	answer, by, counts := j.ask(j.Client), j.Client, true
 	f.mu.Lock()
 	before, wasFailing, isPending := f.state, !f.failing.IsZero(), f.isChangedBy(answer)
 	f.mu.Unlock()
 	if isPending {
-		answer, by, counts = f.confirm(r, answer)
+		answer, by, counts = f.confirm(j, answer)
 	}
 
 	f.mu.Lock()
@@ -149,7 +144,7 @@ func (f *File) renew(r *run) {
 	if after.Copy.Kind != Found {
 		worse = before.Checked.IsZero() || after.Copy.Kind != before.Copy.Kind
 	}
-	r.Ended(after, worse && r.Fetcher.ctx.Err() == nil)
+	j.Ended(after, worse && j.Fetcher.ctx.Err() == nil)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -159,22 +154,22 @@ func (f *File) renew(r *run) {
 
 // confirm makes the second fetch for a pending answer, and returns the answer that counts. If
 // neither does, it arranges the next try.
-func (f *File) confirm(r *run, pending Answer) (_ Answer, by Client, counts bool) {
+func (f *File) confirm(j *Job, pending Answer) (_ Answer, by Client, counts bool) {
 	select {
 	case <-time.After(secondLook):
-	case <-r.Fetcher.ctx.Done():
+	case <-j.Fetcher.ctx.Done():
 	}
 	f.mu.Lock()
-	other := cmp.Or(f.otherClient(r.Client.network(), time.Now()), r.Client)
+	other := cmp.Or(f.otherClient(j.Client.network(), time.Now()), j.Client)
 	f.mu.Unlock()
-	second := r.ask(other)
+	second := j.ask(other)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	differs, unchanged := f.isChangedBy(second), second.agrees(f.state.Copy)
 	switch {
-	case differs && second.Kind != Found && pending.Kind == Found && other != r.Client:
-		return pending, r.Client, true // the file was edited, and the other address is blocked
+	case differs && second.Kind != Found && pending.Kind == Found && other != j.Client:
+		return pending, j.Client, true // the file was edited, and the other address is blocked
 	case differs && (second.Kind == Found || pending.Kind != Found):
 		return second, other, true
 	}
@@ -184,9 +179,9 @@ func (f *File) confirm(r *run, pending Answer) (_ Answer, by Client, counts bool
 		f.state.Fetched, f.retry = f.state.Checked, 0
 	}
 	switch {
-	case other == r.Client: // the file is being saved
+	case other == j.Client: // the file is being saved
 	case unchanged:
-		f.exclude(r.Client)
+		f.exclude(j.Client)
 	default:
 		f.exclude(other)
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"html"
 	"html/template"
@@ -15,6 +16,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"golang.org/x/text/language"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
 )
@@ -155,4 +158,34 @@ func (t *Template) Write(w http.ResponseWriter, c Content) {
 	}
 	w.WriteHeader(http.StatusForbidden)
 	_, _ = w.Write(page) // the client has gone
+}
+
+// languagesFile holds the page's words, English first. The translations are
+// model-written.
+//
+//go:embed languages.json
+var languagesFile []byte
+
+type words struct {
+	Lang, Dir                                      string
+	Title, Challenge, Ban, Button, Cookie, Contact string
+}
+
+var languages = sync.OnceValues(func() ([]words, language.Matcher) {
+	var all []words
+	if err := json.Unmarshal(languagesFile, &all); err != nil {
+		panic(err) // the file is embedded, and a test reads it
+	}
+	var tags []language.Tag
+	for _, w := range all {
+		tags = append(tags, language.MustParse(w.Lang))
+	}
+	return all, language.NewMatcher(tags)
+})
+
+// wordsFor returns the words in the language that suits an Accept-Language best.
+func wordsFor(acceptLanguage string) words {
+	all, matcher := languages()
+	_, i := language.MatchStrings(matcher, acceptLanguage)
+	return all[i]
 }

@@ -80,6 +80,11 @@ func (w *Writer[T]) Write(ctx context.Context, storage source.Storage, state *T)
 	w.written = max(w.written+1, time.Now().UnixMilli())
 	key := fmt.Sprint(directory(Version), "/", w.written, "-", w.Name, suffix)
 	if err := storage.Store(ctx, key, data.Bytes()); err != nil {
+		// It may yet arrive, so the last good record and the last two tries all stay.
+		w.latest = append(w.latest, key)
+		if len(w.latest) > 3 {
+			w.latest, w.replaced = []string{w.latest[0], w.latest[2], key}, []string{w.latest[1]}
+		}
 		return err
 	}
 	w.latest, w.replaced = []string{key}, w.latest
@@ -92,7 +97,14 @@ func (w *Writer[T]) Write(ctx context.Context, storage source.Storage, state *T)
 // Delete deletes records, which others may have done already.
 func Delete(ctx context.Context, storage source.Storage, keys []string) error {
 	for _, key := range keys {
-		if err := storage.Delete(ctx, key); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := storage.Delete(ctx, key)
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		// A plugin may have an error of its own for a key that is gone.
+		listed, listErr := storage.List(ctx, path.Dir(key), true)
+		isListed := slices.ContainsFunc(listed, func(other string) bool { return path.Base(other) == path.Base(key) })
+		if isListed || listErr != nil && !errors.Is(listErr, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -103,23 +115,20 @@ func Delete(ctx context.Context, storage source.Storage, keys []string) error {
 type Reader[T any] struct {
 	Version int
 	Process string // whose own records it leaves unread
-	// Merge takes in a record's content. It is called for several at once, and before is what the
-	// key held at the last call, or nil. Skipped is told once of a record that cannot be read.
-	Merge   func(state, before *T, saved time.Time)
+	// Merge takes in a record's content. It is called for several at once. Skipped is told once
+	// of a record that cannot be read.
+	Merge   func(state *T, saved time.Time)
 	Skipped func(error)
 
-	entries []entry[T] // the latest first
+	entries []entry // the latest first
 }
 
 // An entry is what is known of one key.
-type entry[T any] struct {
+type entry struct {
 	key       string
 	deletable bool
 	written   time.Time
-
-	// These are for version 1, whose records change.
-	sum   [sha256.Size]byte
-	state *T
+	sum       [sha256.Size]byte // of its content, which in version 1 can change
 }
 
 // Read merges the records that are new. It returns the keys of those that may be deleted once
@@ -151,12 +160,12 @@ func (r *Reader[T]) readAll(ctx context.Context, storage source.Storage) error {
 	}
 	slices.Sort(listed)
 	slices.Reverse(listed)
-	entries := make([]entry[T], len(listed))
+	entries := make([]entry, len(listed))
 	var loads errgroup.Group
 	loads.SetLimit(4) // one that hangs must not hold up the rest
 	for i, key := range listed {
 		entries[i].key = path.Join(directory(r.Version), path.Base(key))
-		if known := slices.IndexFunc(r.entries, func(e entry[T]) bool { return e.key == entries[i].key }); known >= 0 {
+		if known := slices.IndexFunc(r.entries, func(e entry) bool { return e.key == entries[i].key }); known >= 0 {
 			entries[i] = r.entries[known]
 		}
 		loads.Go(func() error { return r.read(ctx, storage, &entries[i]) })
@@ -167,9 +176,9 @@ func (r *Reader[T]) readAll(ctx context.Context, storage source.Storage) error {
 }
 
 // read merges one record, unless that has been done.
-func (r *Reader[T]) read(ctx context.Context, storage source.Storage, e *entry[T]) error {
+func (r *Reader[T]) read(ctx context.Context, storage source.Storage, e *entry) error {
 	// Caddy's own storage first writes to a file with a number for a name, and leaves that
-	// there if it is killed. And a write of ours that seemed to fail may have left a record.
+	// there if it is killed. Our own records hold no news either.
 	name := path.Base(e.key)
 	isLitter := strings.Trim(name, "0123456789") == "" || strings.Contains(name, r.Process)
 	switch isKnown := !e.written.IsZero(); {
@@ -197,12 +206,9 @@ func (r *Reader[T]) read(ctx context.Context, storage source.Storage, e *entry[T
 		e.written = e.written.Add(-SpentAfter)
 		r.Skipped(fmt.Errorf("%s is damaged or is no record, and is deleted", e.key))
 	default:
-		r.Merge(found.State, e.state, found.Saved)
+		r.Merge(found.State, found.Saved)
 		// A clock that is ahead must not keep its records for ever.
 		e.written = e.written.Add(-min(max(time.Since(found.Saved), 0), SpentAfter))
-		if r.Version != Version {
-			e.state = found.State
-		}
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ var reportPage = template.Must(template.New("").Funcs(template.FuncMap{
 	},
 	"text":    Printable,
 	"seconds": describeSeconds,
-	"state":   source.State,
+	"state":   source.Health.State,
 	"time":    func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04") },
 }).Parse(reportHTML))
 

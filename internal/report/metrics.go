@@ -12,8 +12,11 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
+var descriptions []*prometheus.Desc
+
 func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("caddy_robots_"+name, help, labels, nil)
+	descriptions = append(descriptions, prometheus.NewDesc("caddy_robots_"+name, help, labels, nil))
+	return descriptions[len(descriptions)-1]
 }
 
 // No label takes a value that a client chose.
@@ -41,10 +44,7 @@ type Collector struct {
 
 // Describe implements [prometheus.Collector].
 func (Collector) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{
-		requestsDesc, claimsDesc, workCapDesc, sourceUpDesc, updatedDesc, siteFilesDesc, storeUpDesc, failuresDesc, bansDesc,
-		shownDesc, clicksDesc, crawledDesc, decisionsDesc,
-	} {
+	for _, desc := range descriptions {
 		ch <- desc
 	}
 }
@@ -61,27 +61,28 @@ func (c Collector) Collect(ch chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
 		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	requests, claims, workCap := make(map[[4]string]uint64), make(map[[2]string]uint64), uint64(0)
-	decisions := make(map[[6]string]uint64)
+	type series struct {
+		desc   *prometheus.Desc
+		labels [6]string
+		n      int // of the labels
+	}
+	sums := map[series]uint64{{desc: workCapDesc}: 0}
 	for _, s := range server.State.Ledger.All() {
-		enforced := strconv.FormatBool(s.Enforced)
-		requests[[4]string{s.Bot, s.Category, s.Verdict, enforced}] += s.Total
-		claims[[2]string{s.Bot, s.Identity}] += s.Total
-		decisions[[6]string{s.Bot, s.Category, s.Identity, s.Verdict, s.Reason, enforced}] += s.Total
+		add := func(desc *prometheus.Desc, labels ...string) {
+			key := series{desc: desc, n: len(labels)}
+			copy(key.labels[:], labels)
+			sums[key] += s.Total
+		}
+		add(requestsDesc, s.Bot, s.Category, s.Verdict, strconv.FormatBool(s.Enforced))
+		add(claimsDesc, s.Bot, s.Identity)
+		add(decisionsDesc, s.Bot, s.Category, s.Identity, s.Verdict, s.Reason, strconv.FormatBool(s.Enforced))
 		if s.Reason == string(enforce.WorkCap) {
-			workCap += s.Total
+			add(workCapDesc)
 		}
 	}
-	for labels, n := range decisions {
-		counter(decisionsDesc, n, labels[:]...)
+	for s, n := range sums {
+		counter(s.desc, n, s.labels[:s.n]...)
 	}
-	for labels, n := range requests {
-		counter(requestsDesc, n, labels[:]...)
-	}
-	for labels, n := range claims {
-		counter(claimsDesc, n, labels[:]...)
-	}
-	counter(workCapDesc, workCap)
 
 	status := server.health(time.Now())
 	sources := make(map[string]source.Health)

@@ -89,10 +89,11 @@ type Bot struct {
 
 // A Request is what a report needs of one request in a log.
 type Request struct {
-	Start                   time.Time
-	Took                    time.Duration
+	Logged                  time.Time     // as the line says; roughly in order within a file
+	Start                   time.Time     // the earliest that the request can have begun
+	Took                    time.Duration // zero if the log does not say
 	Bytes                   uint64
-	Host, Target, UserAgent string
+	Host, Target, UserAgent string // the target is empty if the request was not HTTP
 	Address                 string // as it was logged
 	Name                    string // the first that its User-Agent gives
 	Hidden                  bool   // the challenge is off, and would have stopped it
@@ -107,12 +108,12 @@ func New() *Report {
 }
 
 // Count adds any request to the totals.
-func (r *Report) Count(e Request, logged time.Time) {
-	if r.Requests == 0 || logged.Before(r.From) {
-		r.From = logged
+func (r *Report) Count(e Request) {
+	if r.Requests == 0 || e.Logged.Before(r.From) {
+		r.From = e.Logged
 	}
-	if logged.After(r.To) {
-		r.To = logged
+	if e.Logged.After(r.To) {
+		r.To = e.Logged
 	}
 	r.Requests++
 	r.Bytes += e.Bytes

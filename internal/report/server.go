@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/internal/api"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
@@ -90,7 +89,7 @@ func (s *Server) Report(name, period string, scopes []string, now time.Time) *Re
 		})
 		live.Status.Lines = slices.DeleteFunc(live.Status.Lines, func(l challenge.LineStatus) bool { return l.Site != name })
 	}
-	live.Bans = api.Bans{Total: len(held), Bans: held[:min(len(held), maxShown)]}
+	live.Bans = Bans{Total: len(held), Bans: held[:min(len(held), maxShown)]}
 	live.Status.Sites = live.Status.Sites[:min(len(live.Status.Sites), maxListed)]
 	return newLiveReport(live, counts.Series, now)
 }
@@ -101,7 +100,7 @@ type Live struct {
 	Period string   `json:"period"`         // "day" or "week"
 	Names  []string `json:"sites"`          // that it could be for
 	Status Status   `json:"status"`
-	Bans   api.Bans `json:"bans"`
+	Bans   Bans     `json:"bans"`
 }
 
 // newLiveReport returns the report on a running server's figures. They cover the

@@ -28,6 +28,8 @@ type place struct {
 	routes       caddyhttp.RouteList // the server's own routes that hold its site
 }
 
+var anyHost = []string{"*"}
+
 // below returns the place inside a route.
 func (p place) below(route *caddyhttp.Route) place {
 	if len(route.MatcherSets) > 0 || route.Group != "" {
@@ -67,9 +69,9 @@ func (m *Map) placeAll() {
 	for _, server := range m.servers() {
 		for _, routes := range sitesOf(server) {
 			var found, again []*Directive
-			walk(server, routes, place{routes: routes}, 0, func(d *Directive, p place) {
+			walk(server, routes, place{hosts: anyHost, routes: routes}, 0, func(d *Directive, p place) {
 				if isPlaced[d] { // a named route, invoked again
-					d.place.hosts = append(slices.Clip(d.place.hosts), p.hosts...)
+					d.place.hosts = slices.Concat(d.place.hosts, p.hosts)
 					d.place.routes, again = server.Routes, append(again, d)
 					return
 				}
@@ -82,11 +84,11 @@ func (m *Map) placeAll() {
 			}
 		}
 		if server.Errors != nil {
-			walk(server, server.Errors.Routes, place{}, 0, settle)
+			walk(server, server.Errors.Routes, place{hosts: anyHost}, 0, settle)
 		}
 	}
 	for _, d := range m.directives {
-		settle(d, place{}) // it is inside a handler that walk does not know
+		settle(d, place{hosts: anyHost}) // it is inside a handler that walk does not know
 	}
 	for _, d := range ordered {
 		d.Site = site.New(d.Source, d.sitePlace())
@@ -99,10 +101,7 @@ func (m *Map) placeAll() {
 }
 
 func (d *Directive) sitePlace() site.Place {
-	p := site.Place{Names: slices.Compact(d.place.hosts)}
-	if p.Names == nil {
-		p.Names = []string{"*"}
-	}
+	p := site.Place{Names: slices.Compact(slices.Clone(d.place.hosts))}
 	if d.Server != nil {
 		p.Server, p.TLS = strings.Join(d.Server.Listen, " "), len(d.Server.TLSConnPolicies) > 0
 	}
@@ -172,18 +171,12 @@ func (m *Map) warnOfIgnored(d *Directive, linesAreServed bool) {
 var lineOptions = []string{"file", "text", "refresh", "disallow", "include", "for", "preset"}
 
 func (p place) field() zap.Field {
-	if p.hosts == nil {
-		return zap.String("site", "*")
-	}
 	return zap.String("site", strings.Join(p.hosts, ", "))
 }
 
 // findFileServer returns the handler that answers /robots.txt on d's site, or nil.
 func (d *Directive) findFileServer() *Directive {
-	host := "unnamed.invalid"
-	if len(d.place.hosts) > 0 {
-		host = strings.ReplaceAll(d.place.hosts[0], "*", "any")
-	}
+	host := strings.ReplaceAll(d.place.hosts[0], "*", "any-host")
 	r, _ := http.NewRequestWithContext(context.Background(), http.MethodGet, "/robots.txt", http.NoBody) // it has only constants
 	r.Host, r.RequestURI, r.RemoteAddr = host, "/robots.txt", "0.0.0.0:0"
 	found, _ := find(d.Server, d.place.routes, probe(d.Server, r, new(net.TCPAddr)), 0, func(d *Directive) bool { return d.Site.Serves() })

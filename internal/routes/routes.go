@@ -18,7 +18,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyrobots/caddy-robots/internal/api"
+	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -122,7 +122,7 @@ func probe(server *caddyhttp.Server, r *http.Request, local net.Addr) *http.Requ
 // Check returns the directive that a check's URL would reach, and the request as
 // it would get it. A server on the URL's port comes first; behind a load
 // balancer there may be none.
-func (m *Map) Check(ctx context.Context, check api.Check, addr netip.Addr) (*Directive, *http.Request, error) {
+func (m *Map) Check(ctx context.Context, check report.Check, addr netip.Addr) (*Directive, *http.Request, error) {
 	r, err := http.NewRequestWithContext(ctx, check.Method, check.URL, http.NoBody)
 	if err != nil || !source.IsURL(check.URL) || r.Host == "" {
 		return nil, nil, fmt.Errorf("%q is not a URL like https://example.com/page", check.URL)

@@ -1,25 +1,29 @@
 package site
 
 import (
-	"maps"
 	"slices"
-	"sync"
 	"time"
 )
 
 // unseenAfter is how long an age may go unseen before no running process is taken to have it.
 const unseenAfter = 10 * time.Minute
 
-// An Age says since when a trap has been on a name. Without a trap, it says since when configs
-// have had the name.
+// An Age says since when a directive has had a trap on a name. Without a trap, it says since
+// when configs have had the directive.
 type Age struct {
-	Name    string    `json:"name"`
-	Trap    string    `json:"trap,omitempty"`
+	AgeKey
 	Since   time.Time `json:"since"`
 	Removed time.Time `json:"removed,omitzero"` // the last time; if Since is later, it is back
 	Seen    time.Time `json:"seen"`             // in a running config
 
 	ours bool // a config of this process had it
+}
+
+// An AgeKey says what an age is of.
+type AgeKey struct {
+	Name string `json:"name"`
+	Rank int    `json:"rank,omitempty"`
+	Trap string `json:"trap,omitempty"`
 }
 
 func (a Age) holds() bool { return a.Since.After(a.Removed) }
@@ -46,128 +50,93 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-type ageKey struct{ name, trap string }
-
-// ages is the table of ages. Only configs add to it, and what none has had for a month leaves.
-// The zero value is empty, and it is safe for concurrent use.
-type ages struct {
-	mu    sync.Mutex
-	byKey map[ageKey]Age
-}
-
-func (t *ages) merge(a Age) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if held, ok := t.byKey[ageKey{a.Name, a.Trap}]; ok {
-		a = held.merge(a)
-	}
-	t.set(a)
-}
-
-// set needs t.mu to be held.
-func (t *ages) set(a Age) {
-	if t.byKey == nil {
-		t.byKey = make(map[ageKey]Age)
-	}
-	t.byKey[ageKey{a.Name, a.Trap}] = a
-}
-
-func (t *ages) all() []Age {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Collect(maps.Values(t.byKey))
-}
-
 // TrapAge returns for how long a host's robots.txt has had a trap, or zero if that is not known.
 func (s *Site) TrapAge(host, trap string, now time.Time) (age time.Duration) {
-	t := &s.set.tables.ages
+	t := s.set.tables
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, name := range s.namesFor(host) {
-		if a := t.byKey[ageKey{name, trap}]; a.holds() {
+		if a := t.ages[AgeKey{name, s.rank, trap}]; a.holds() {
 			age = max(age, now.Sub(a.Since))
 		}
 	}
 	return age
 }
 
-// UpdateAges notes the running config's names and traps, and those that it has removed. It is
-// called again after each merge, which may bring news of both.
-func (set *Set) UpdateAges(now time.Time) {
-	now = now.Round(0)
-	t := &set.tables.ages
+// updateAges notes the running config's names and traps, and those that it has removed.
+func (set *Set) updateAges(now time.Time) {
+	t := set.tables
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for name, sites := range set.byName {
-		set.noteAge(ageKey{name, ""})
-		for _, s := range sites {
-			for _, trap := range s.Additions.Traps {
-				set.noteAge(ageKey{name, trap})
-			}
+	older := make(map[string][]Age) // than this config, by name
+	for _, a := range t.ages {
+		if a.holds() && a.Since.Before(set.made) {
+			older[a.Name] = append(older[a.Name], a)
 		}
 	}
-	for name := range set.byName {
-		set.inherit(name)
+	for _, s := range set.sites {
+		for _, name := range s.Names {
+			s.beginAges(name, older)
+		}
 	}
-	for key, a := range t.byKey {
-		// Another process on this storage may have a different config, and what it has stays.
-		isAbandoned := set.byName[key.name] != nil && a.Seen.Before(later(set.made, now.Add(-unseenAfter)))
+	for key, a := range t.ages {
+		// Other processes may have other configs. If one of those still has a trap that is taken
+		// for removed here, its age starts again, which can only delay a ban.
+		isAbandoned := set.byName[key.Name] != nil && a.Seen.Before(later(set.made, now.Add(-unseenAfter)))
 		switch {
-		case set.has(key):
-			a.Seen, a.ours = now, true
+		case slices.ContainsFunc(set.at(key.Name), key.isAt):
+			a.Seen, a.ours = now.Round(0), true
 		case a.holds() && (a.ours || isAbandoned):
-			a.Removed, a.ours = later(now, a.Since), false
-		case now.Sub(a.Seen) > keptFor:
-			delete(t.byKey, key)
-			continue
+			a.Removed, a.ours = later(now.Round(0), a.Since), false
 		}
-		t.set(a)
+		t.ages[key] = a
+		if now.Sub(a.Seen) > keptFor {
+			delete(t.ages, key)
+		}
 	}
 }
 
-// has reports whether the config has a name, or serves a trap to the hosts of a name.
-func (set *Set) has(key ageKey) bool {
-	if key.trap == "" {
-		return set.byName[key.name] != nil
+// isAt reports whether a site that serves the key's name still has what the key is of.
+func (key AgeKey) isAt(s *Site) bool {
+	if key.Trap == "" {
+		return s.rank == key.Rank && s.spellsOut(key.Name)
 	}
-	return slices.ContainsFunc(set.at(key.name), func(s *Site) bool { return slices.Contains(s.Additions.Traps, key.trap) })
+	return s.rank == key.Rank && slices.Contains(s.Additions.Traps, key.Trap)
 }
 
-// noteAge starts an age, unless it has begun. The table's lock must be held.
-func (set *Set) noteAge(key ageKey) {
-	t := &set.tables.ages
-	if a := t.byKey[key]; !a.holds() {
-		t.set(Age{Name: key.name, Trap: key.trap, Since: later(set.made, a.Removed.Add(time.Nanosecond)), Removed: a.Removed})
+// beginAges starts a directive's ages on a name, unless they have begun. A directive that is
+// new gets the past of those that served its hosts so far, as when a.test gets another port, or
+// a block of its own beside *.test. The tables' lock must be held.
+func (s *Site) beginAges(name string, older map[string][]Age) {
+	t, made := s.set.tables, s.set.made
+	begin := func(trap string) Age {
+		key := AgeKey{name, s.rank, trap}
+		a := t.ages[key]
+		if !a.holds() {
+			a.AgeKey, a.Since = key, later(made, a.Removed.Add(time.Nanosecond))
+		}
+		t.ages[key] = a
+		return a
 	}
-}
-
-// inherit gives a name that is new in this config the past of the wider name that has served
-// its hosts so far, as when a.test gets a block of its own beside *.test. The table's lock must
-// be held.
-func (set *Set) inherit(name string) {
-	t := &set.tables.ages
-	isNew := t.byKey[ageKey{name, ""}].Since.Equal(set.made)
-	candidates := wider(name)
-	i := slices.IndexFunc(candidates, func(name string) bool {
-		a := t.byKey[ageKey{name, ""}]
-		return a.holds() && a.Since.Before(set.made)
-	})
+	isNew := begin("").Since.Equal(made)
+	for _, trap := range s.Additions.Traps {
+		begin(trap)
+	}
+	names := append([]string{name}, wider(name)...)
+	i := slices.IndexFunc(names, func(name string) bool { return older[name] != nil })
 	if !isNew || i < 0 {
 		return
 	}
-	for _, s := range set.byName[name] {
-		for _, trap := range s.Additions.Traps {
-			own, old := t.byKey[ageKey{name, trap}], t.byKey[ageKey{candidates[i], trap}]
-			if old.holds() && old.Since.Before(own.Since) && old.Since.After(own.Removed) {
-				own.Since = old.Since
-				t.set(own)
-			}
+	for _, old := range older[names[i]] {
+		if own := t.ages[AgeKey{name, s.rank, old.Trap}]; old.Trap != "" && own.holds() && old.Since.After(own.Removed) {
+			t.ages[own.AgeKey] = own.merge(Age{Since: old.Since, Removed: own.Removed})
 		}
 	}
-	for _, v := range set.tables.history.of(candidates[i]) {
-		if v.name, v.rank = name, noRank; v.until.After(set.made) {
-			v.until = set.made
+	for _, v := range t.history.of(names[i]) {
+		v.name, v.rank = name, noRank
+		if v.until.After(made) {
+			v.until = made
 		}
-		set.tables.history.note(v)
+		t.history.note(v)
 	}
 }

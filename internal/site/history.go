@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxVersions     = 16 // for one name
+	maxVersions     = 16 // for one name and rank
 	maxHistories    = 10_000
 	maxHistoryBytes = 128 << 20
 )
@@ -31,7 +31,7 @@ type version struct {
 // history is the table of the rules that crawlers may still hold. It is safe for concurrent use.
 type history struct {
 	mu     sync.Mutex
-	byName *cache.Cache[string, []version] // the latest last; a slice is never changed
+	byName *cache.Cache[string, []version] // a slice is never changed
 }
 
 func newHistory() *history {
@@ -41,9 +41,10 @@ func newHistory() *history {
 func (h *history) note(v version) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	versions, _ := h.byName.Get(v.name)
-	versions = slices.Clone(versions)
-	i := slices.IndexFunc(versions, func(held version) bool { return held.rank == v.rank && held.SameRules(v.File) })
+	all, _ := h.byName.Get(v.name)
+	versions := slices.DeleteFunc(slices.Clone(all), func(held version) bool { return held.rank != v.rank })
+	others := slices.DeleteFunc(slices.Clone(all), func(held version) bool { return held.rank == v.rank })
+	i := slices.IndexFunc(versions, func(held version) bool { return held.SameRules(v.File) })
 	if i < 0 {
 		versions = append(versions, v)
 	} else if held := &versions[i]; v.until.After(held.until) {
@@ -61,6 +62,7 @@ func (h *history) note(v version) {
 		}
 		versions = slices.Delete(versions, briefest, briefest+1)
 	}
+	versions = append(versions, others...)
 	size := len(v.name)
 	for _, v := range versions {
 		size += v.Size()
@@ -84,6 +86,9 @@ func (h *history) all() []version {
 // Earlier returns the rules that a host had at some time after start, and has no longer. It
 // does not matter which of its directives had them, since this one may have taken that place.
 func (s *Site) Earlier(host string, start time.Time) (earlier []*snapshot.Rules) {
+	if s.set.tables.Restoring.Load() {
+		return []*snapshot.Rules{snapshot.Empty}
+	}
 	for _, name := range s.namesFor(host) {
 		for _, v := range s.set.tables.history.of(name) {
 			if v.until.After(start) && !slices.ContainsFunc(s.set.at(name), v.isInForceAt) {
@@ -100,7 +105,7 @@ func (v version) isInForceAt(s *Site) bool {
 	}
 	c := s.view.current.Load()
 	if s.IsOwn() {
-		h := s.set.tables.hosts.peek(hostKey{v.name, s.TLS, s.origin})
+		h := s.set.tables.hosts.peek(hostKey{v.name, s.TLS, s.Server})
 		if h == nil {
 			return false
 		}

@@ -28,7 +28,7 @@ const (
 type hostKey struct {
 	name   string
 	tls    bool
-	origin string // see Site
+	server string // two that answer for one host may each have their own file
 }
 
 // A host is one host's own file, and what each directive makes of it.
@@ -39,7 +39,7 @@ type host struct {
 	uses  atomic.Int32 // up to minUses
 
 	mu    sync.Mutex
-	views []*view // by rank; some may be nil
+	views []*view // by rank
 }
 
 func (h *host) isReal() bool { return h.named.Load() || h.uses.Load() >= minUses }
@@ -49,35 +49,13 @@ func (h *host) view(rank int) *view {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for len(h.views) <= rank {
-		h.views = append(h.views, nil)
-	}
-	if h.views[rank] == nil {
-		h.views[rank] = new(view)
+		h.views = append(h.views, new(view))
 	}
 	return h.views[rank]
 }
 
 // composition returns the rules that the directive with a rank last had, or nil.
 func (h *host) composition(rank int) *composition { return h.view(rank).current.Load() }
-
-// size estimates the bytes that the host's rules take, and reports whether its file is large.
-func (h *host) size() (size int, large bool) {
-	owner := h.file.State().Copy.Rules
-	if owner != nil {
-		size, large = owner.Size(), len(owner.Text()) > snapshot.Large
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, v := range h.views {
-		if v == nil {
-			continue
-		}
-		if c := v.current.Load(); c != nil && c.Served != owner {
-			size += c.Served.Size()
-		}
-	}
-	return size, large
-}
 
 // hosts is the table of hosts' own files. It is safe for concurrent use.
 type hosts struct {
@@ -124,13 +102,21 @@ func (t *hosts) get(key hostKey, named bool) *host {
 // resize accounts for what a host now holds. The config's length bounds the map only while its
 // files are small, so a large one goes to the cache.
 func (t *hosts) resize(h *host) {
-	size, large := h.size()
+	owner := cmp.Or(h.file.State().Copy.Rules, snapshot.Empty)
+	size := owner.Size()
+	h.mu.Lock()
+	for _, v := range h.views {
+		if c := v.current.Load(); c != nil && c.Served != owner {
+			size += c.Served.Size()
+		}
+	}
+	h.mu.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if cached, _ := t.cached.Peek(h.hostKey); cached != h && t.named[h.hostKey] != h {
 		return // it was dropped meanwhile
 	}
-	if h.named.Load() && !large {
+	if h.named.Load() && len(owner.Text()) <= snapshot.Large {
 		t.cached.Delete(h.hostKey)
 		t.named[h.hostKey] = h
 	} else {
@@ -143,21 +129,4 @@ func (t *hosts) all() []*host {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.AppendSeq(t.cached.Values(), maps.Values(t.named))
-}
-
-// sort moves hosts between the map and the cache as a config requires, and drops the views of
-// directives that it does not have.
-func (t *hosts) sort(set *Set) {
-	for _, h := range t.all() {
-		users := set.users(h)
-		h.named.Store(slices.ContainsFunc(users, func(s *Site) bool { return s.spellsOut(h.name) }))
-		h.mu.Lock()
-		for rank := range h.views {
-			if !slices.ContainsFunc(users, func(s *Site) bool { return s.rank == rank }) {
-				h.views[rank] = nil
-			}
-		}
-		h.mu.Unlock()
-		t.resize(h)
-	}
 }

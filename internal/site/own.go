@@ -39,7 +39,7 @@ type recent struct {
 const recentFor = 20 * time.Millisecond
 
 func (s *Site) findOwn(q Query) Found {
-	key := hostKey{q.Host, q.HTTP.TLS != nil, s.origin}
+	key := hostKey{q.Host, q.HTTP.TLS != nil, s.Server}
 	if q.DryRun {
 		return s.findPrivately(key, q)
 	}
@@ -155,13 +155,10 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 
 // logFor returns the log for news of a host. That of made-up hosts must not fill it.
 func (s *Site) logFor(h *host) *zap.Logger {
-	if h.named.Load() {
+	if allowed := h.named.Load() || s.set.tables.hosts.logs.Allow(); allowed {
 		return s.own.Log
 	}
-	if allowed := s.set.tables.hosts.logs.Allow(); !allowed {
-		return nil
-	}
-	return s.own.Log
+	return nil
 }
 
 func (s *Site) announce(h *host, c *composition) {

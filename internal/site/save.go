@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -36,9 +37,11 @@ type Saved struct {
 type SavedFile struct {
 	Host    string    `json:"host"`
 	TLS     bool      `json:"tls"`
-	Server  string    `json:"server,omitempty"` // only if several answer for the host
-	Text    []int     `json:"text"`             // indexes of parts
+	Server  string    `json:"server"`
+	Text    []int     `json:"text"` // indexes of parts
 	Fetched time.Time `json:"fetched"`
+
+	rules *snapshot.Rules
 }
 
 // A SavedVersion is rules that were in force.
@@ -47,6 +50,8 @@ type SavedVersion struct {
 	Rank  int       `json:"rank,omitempty"`
 	Text  []int     `json:"text"`
 	Until time.Time `json:"until"`
+
+	rules *snapshot.Rules
 }
 
 // add returns the parts of a text, or nil if there is no more room.
@@ -66,7 +71,7 @@ func (s *Saved) add(text string) []int {
 	return numbers
 }
 
-// text joins parts again. It reports false for numbers that a damaged record has.
+// text joins parts again. It reports false if they were left out, or the record is damaged.
 func (s *Saved) text(numbers []int) (string, bool) {
 	var b strings.Builder
 	for _, n := range numbers {
@@ -75,7 +80,7 @@ func (s *Saved) text(numbers []int) (string, bool) {
 		}
 		b.Write(s.Parts[n])
 	}
-	return b.String(), true
+	return b.String(), numbers != nil
 }
 
 // compileInParts is Compile for rules that may end in a listing which other sites have too.
@@ -94,101 +99,75 @@ func compileInParts(text string, listings map[string]*robots.File) *snapshot.Rul
 	})
 }
 
-// An Inventory is what is worth storing of the tables. It is cheap to take, since it copies no text.
-type Inventory struct {
-	copies           []fileCopy
-	inForce, earlier []version
-	ages             []Age
-}
-
-type fileCopy struct {
-	*host
-	rules   *snapshot.Rules
-	fetched time.Time
-}
-
-// Inventory returns what is worth storing. That includes what this config has no use for, since
-// it may come from a record that is about to be deleted.
-func (set *Set) Inventory(now time.Time) *Inventory {
-	var named, unnamed []fileCopy
-	for _, h := range set.tables.hosts.all() {
+// Save returns what is worth storing. That includes what this config has no use for, since it may
+// come from a record that is about to be deleted. The rules in force are saved as lasting until
+// some time, since the next start may have others.
+//
+// It is cheap, because it leaves the texts to [Saved.Pack]. sum changes when rules or traps do,
+// and not with the time alone.
+func (set *Set) Save(now, inForceUntil time.Time) (s *Saved, sum uint64) {
+	s = &Saved{index: make(map[string]int)}
+	var stored []*host
+	unnamed := 0
+	for _, h := range slices.Backward(set.tables.hosts.all()) { // the most used first
 		state := h.file.State()
 		isKnown := state.Copy.Rules != nil || state.Copy.Kind == ownfile.Moved
-		if !h.isReal() || !state.WasGood || !isKnown || now.Sub(state.Fetched) >= ownfile.KeepFor {
-			continue
+		hasCopy := state.WasGood && isKnown && now.Sub(state.Fetched) < ownfile.KeepFor
+		if !h.named.Load() {
+			if !hasCopy || !h.isReal() || unnamed == maxSavedUnnamed {
+				continue
+			}
+			unnamed++
 		}
-		c := fileCopy{h, snapshot.Empty, state.Fetched}
-		if state.Copy.Kind == ownfile.Found {
-			c.rules = state.Copy.Rules
-		}
-		if h.named.Load() {
-			named = append(named, c)
-		} else {
-			unnamed = append(unnamed, c)
+		stored = append(stored, h)
+		if hasCopy {
+			f := SavedFile{h.name, h.tls, h.server, nil, state.Fetched, cmp.Or(state.Copy.Rules, snapshot.Empty)}
+			s.Files, sum = append(s.Files, f), sum+hash(f.Host+" copy "+f.rules.Hash, 0)
 		}
 	}
-	slices.SortFunc(unnamed, func(a, b fileCopy) int { return b.fetched.Compare(a.fetched) })
-	inv := &Inventory{copies: append(named, unnamed[:min(len(unnamed), maxSavedUnnamed)]...), ages: set.tables.ages.all()}
-
-	hosts := make([]*host, len(inv.copies))
-	for i, c := range inv.copies {
-		hosts[i] = c.host
+	for _, v := range set.inForce(stored, now) {
+		s.Versions, sum = append(s.Versions, SavedVersion{v.name, v.rank, nil, inForceUntil, v.Rules}), sum+hash(v.name+" now "+v.Hash, int64(v.rank))
 	}
-	inv.inForce = set.inForce(hosts, now)
-	inv.earlier = slices.DeleteFunc(set.tables.history.all(), func(v version) bool { return v.fleeting || now.Sub(v.until) > keptFor })
-	slices.SortFunc(inv.earlier, func(a, b version) int { return b.until.Compare(a.until) })
-	return inv
+	for _, v := range set.tables.history.all() {
+		if !v.fleeting && now.Sub(v.until) < keptFor {
+			s.Versions, sum = append(s.Versions, SavedVersion{v.name, v.rank, nil, v.until, v.Rules}), sum+hash(v.name+" before "+v.Hash, int64(v.rank))
+		}
+	}
+	set.tables.mu.Lock()
+	defer set.tables.mu.Unlock()
+	for _, a := range set.tables.ages {
+		s.Ages, sum = append(s.Ages, a), sum+hash(a.Name+" "+a.Trap, later(a.Since, a.Removed).UnixNano())
+	}
+	return s, sum
 }
 
 var sumSeed = maphash.MakeSeed()
 
-// Sum returns a number that changes when rules or traps do, and not with the time alone.
-func (inv *Inventory) Sum() (sum uint64) {
-	type item struct {
-		list, name, content string
-		number              int64
-	}
-	for _, c := range inv.copies {
-		sum += maphash.Comparable(sumSeed, item{"copies", c.name, c.rules.Hash, 0})
-	}
-	for list, versions := range map[string][]version{"in force": inv.inForce, "earlier": inv.earlier} {
-		for _, v := range versions {
-			sum += maphash.Comparable(sumSeed, item{list, v.name, v.Hash, int64(v.rank)})
-		}
-	}
-	for _, a := range inv.ages {
-		sum += maphash.Comparable(sumSeed, item{"ages", a.Name, a.Trap, later(a.Since, a.Removed).UnixNano()})
-	}
-	return sum
+func hash(text string, n int64) uint64 {
+	return maphash.String(sumSeed, text) ^ maphash.Comparable(sumSeed, n)
 }
 
-// Saved returns the inventory as it is stored. The rules in force are saved as lasting until
-// some time, since the next start may have others.
-func (inv *Inventory) Saved(inForceUntil time.Time) *Saved {
-	s := &Saved{Ages: inv.ages, index: make(map[string]int)}
-	for _, c := range inv.copies {
-		if text := s.add(c.rules.Text()); text != nil {
-			s.Files = append(s.Files, SavedFile{c.name, c.tls, c.origin, text, c.fetched})
-		}
+// Pack adds the texts. Those that it has no room for, the oldest, stay nil.
+func (s *Saved) Pack() *Saved {
+	for i, f := range s.Files {
+		s.Files[i].Text = s.add(f.rules.Text())
 	}
-	for i, v := range slices.Concat(inv.inForce, inv.earlier) {
-		if i < len(inv.inForce) {
-			v.until = inForceUntil
-		}
-		if text := s.add(v.Text()); text != nil {
-			s.Versions = append(s.Versions, SavedVersion{v.name, v.rank, text, v.until})
-		}
+	slices.SortFunc(s.Versions, func(a, b SavedVersion) int { return b.Until.Compare(a.Until) })
+	for i, v := range s.Versions {
+		s.Versions[i].Text = s.add(v.rules.Text())
 	}
 	return s
 }
 
-// Merge takes in what a process has saved. Doing that twice, or in another order, changes
-// nothing. Call [Set.UpdateAges] afterwards.
+// Merge takes in what a process has saved. Rules that it had in force count as lasting until
+// now at the latest. Call [Set.Update] afterwards.
 func (set *Set) Merge(s *Saved, now time.Time) {
 	t := set.tables
+	t.mu.Lock()
 	for _, a := range s.Ages {
-		t.ages.merge(a)
+		t.ages[a.AgeKey] = cmp.Or(t.ages[a.AgeKey], a).merge(a)
 	}
+	t.mu.Unlock()
 	listings := make(map[string]*robots.File)
 	for _, v := range s.Versions {
 		if v.Until.After(now) {
@@ -205,7 +184,7 @@ func (set *Set) Merge(s *Saved, now time.Time) {
 		}
 		h := t.hosts.get(hostKey{f.Host, f.TLS, f.Server}, set.byName[f.Host] != nil)
 		h.uses.Store(minUses)
-		if !f.Fetched.After(h.file.State().Fetched) && h.file.State().Copy.Rules != nil {
+		if held := h.file.State(); held.Copy.Rules != nil && !f.Fetched.After(held.Fetched) {
 			continue // there is no need to compile it
 		}
 		h.file.Restore(ownfile.ReadBody(text), f.Fetched)

@@ -4,30 +4,31 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/caddyrobots/caddy-robots/internal/cache"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 )
 
 // Tables hold what a process knows of its sites. They outlive its configs, and are safe for
 // concurrent use.
 type Tables struct {
+	// Restoring is set until the stored records have been read. Meanwhile any rules may have been in force.
+	Restoring atomic.Bool
+
 	hosts   *hosts
 	history *history
-	ages    ages
 	fetcher *ownfile.Fetcher
-	logged  *cache.Locked[logKey, string] // the hash of the text or file that was last logged
-}
+	logged  sync.Map // of a text's or a file's AgeKey to the hash that was last logged
 
-type logKey struct {
-	names string
-	rank  int
+	mu   sync.Mutex
+	ages map[AgeKey]Age // only configs add to it
 }
 
 // NewTables returns empty tables, whose fetches end with ctx.
 func NewTables(ctx context.Context) *Tables {
-	return &Tables{hosts: newHosts(), history: newHistory(), fetcher: ownfile.NewFetcher(ctx), logged: cache.NewLocked[logKey, string](maxHistories, 0)}
+	return &Tables{hosts: newHosts(), history: newHistory(), fetcher: ownfile.NewFetcher(ctx), ages: make(map[AgeKey]Age)}
 }
 
 // A Set is the sites of one config. It is safe for concurrent use.
@@ -70,9 +71,6 @@ func (t *Tables) NewSet(sites []*Site, now time.Time) *Set {
 			if ranked[other] {
 				s.rank = max(s.rank, other.rank+1)
 			}
-			if s.IsOwn() && other.IsOwn() && s.TLS == other.TLS && s.Server != other.Server {
-				s.origin = s.Server
-			}
 		}
 		ranked[s] = true
 	}
@@ -103,10 +101,41 @@ func (set *Set) at(host string) (sites []*Site) {
 	return sites
 }
 
-// Start brings the tables up to date with a config that has begun to run.
-func (set *Set) Start(now time.Time) {
-	set.tables.hosts.sort(set)
-	set.UpdateAges(now)
+// Update brings the tables up to date with the running config. It is called when that begins to
+// run, and after each merge.
+func (set *Set) Update(now time.Time) {
+	for _, h := range set.tables.hosts.all() {
+		users := set.users(h)
+		h.named.Store(slices.ContainsFunc(users, func(s *Site) bool { return s.spellsOut(h.name) }))
+		if len(users) == 0 {
+			set.passOn(h)
+		}
+		h.mu.Lock()
+		for rank := range h.views {
+			if !slices.ContainsFunc(users, func(s *Site) bool { return s.rank == rank }) {
+				h.views[rank] = new(view) // Remember has noted what it held
+			}
+		}
+		h.mu.Unlock()
+		set.tables.hosts.resize(h)
+	}
+	set.updateAges(now)
+}
+
+// passOn gives the copy of a server that no longer answers for a host to those that do, as when
+// the host has a new address. It serves until they have fetched their own.
+func (set *Set) passOn(old *host) {
+	state := old.file.State()
+	for _, s := range set.at(old.name) {
+		if !s.IsOwn() || s.TLS != old.tls || state.Copy.Kind != ownfile.Found || time.Since(state.Fetched) >= ownfile.KeepFor {
+			continue
+		}
+		if h := set.tables.hosts.get(hostKey{old.name, old.tls, s.Server}, s.spellsOut(old.name)); h.file.State().Copy.Rules == nil {
+			h.uses.Store(old.uses.Load())
+			h.file.Restore(state.Copy, state.Fetched)
+			set.tables.hosts.resize(h)
+		}
+	}
 }
 
 // Remember notes in the history which rules are in force, before another config starts. That
@@ -139,5 +168,5 @@ func (set *Set) inForce(hosts []*host, now time.Time) (all []version) {
 
 // users returns the sites that take their rules from a host's own file.
 func (set *Set) users(h *host) []*Site {
-	return slices.DeleteFunc(set.at(h.name), func(s *Site) bool { return !s.IsOwn() || s.origin != h.origin })
+	return slices.DeleteFunc(set.at(h.name), func(s *Site) bool { return !s.IsOwn() || s.Server != h.server })
 }

@@ -2,6 +2,7 @@ package site
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -41,14 +42,19 @@ func (p *process) load(sites ...*Site) {
 	for _, s := range sites {
 		s.Poll(zap.NewNop(), time.Now(), true)
 	}
-	p.set.Start(time.Now())
+	p.set.Update(time.Now())
 	time.Sleep(time.Hour)
-	p.set.UpdateAges(time.Now())
+	p.set.Update(time.Now())
+}
+
+func (p *process) saved() *Saved {
+	saved, _ := p.set.Save(time.Now(), time.Now())
+	return saved.Pack()
 }
 
 // restart is load for a new process, which merges the record of the old one.
 func (p *process) restart(t *testing.T, sites ...*Site) {
-	data, err := json.Marshal(p.set.Inventory(time.Now()).Saved(time.Now()))
+	data, err := json.Marshal(p.saved())
 	require.NoError(t, err)
 	var saved Saved
 	require.NoError(t, json.Unmarshal(data, &saved))
@@ -56,7 +62,7 @@ func (p *process) restart(t *testing.T, sites ...*Site) {
 	p.load(sites...)
 	for range 2 {
 		p.set.Merge(&saved, time.Now())
-		p.set.UpdateAges(time.Now())
+		p.set.Update(time.Now())
 	}
 }
 
@@ -108,7 +114,7 @@ func TestFactsFollowTheHost(t *testing.T) {
 			assert.Equal(t, 2*time.Hour, s.TrapAge("a.test", "/trap/", time.Now()))
 			assert.Equal(t, time.Hour, s.TrapAge("a.test", "/new/", time.Now()))
 			time.Sleep(23 * time.Hour)
-			p.set.UpdateAges(time.Now())
+			p.set.Update(time.Now())
 			assert.False(t, hasGrace(s), "it ends")
 		})
 	}
@@ -121,9 +127,7 @@ func TestOtherSitesLendNothing(t *testing.T) {
 			s := directive(":80", "a.test", closed, "/trap/")
 			change(s, directive(other[0], other[1], private, "/trap/"))
 			assert.False(t, hasGrace(s))
-			if other[1] != "a.test" {
-				assert.Equal(t, time.Hour, s.TrapAge("a.test", "/trap/", time.Now()))
-			}
+			assert.Equal(t, time.Hour, s.TrapAge("a.test", "/trap/", time.Now()))
 		})
 	}
 }
@@ -137,16 +141,49 @@ func TestGraceWhileASiblingKeepsTheOldRules(t *testing.T) {
 	})
 }
 
+func TestGraceWhenRanksShift(t *testing.T) {
+	eachChange(t, "", func(t *testing.T, p *process, change func(...*Site)) {
+		p.load(directive(":81", "a.test", private))
+		s := directive(":81", "a.test", closed)
+		change(directive(":80", "a.test", private), s)
+		assert.True(t, hasGrace(s))
+	})
+}
+
+func TestEachOfManyPortsKeepsItsHistory(t *testing.T) {
+	eachChange(t, "", func(t *testing.T, p *process, change func(...*Site)) {
+		var before, after []*Site
+		for i := range 40 {
+			before = append(before, directive(fmt.Sprint(":", i), "*", fmt.Sprint(private, "Disallow: /", i)))
+			after = append(after, directive(fmt.Sprint(":", i), "*", closed))
+		}
+		p.load(before...)
+		change(after...)
+		assert.Len(t, after[0].Earlier("a.test", time.Time{}), len(before))
+	})
+}
+
+func TestGraceForASiteWithNoFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t, "/trap/")
+		b.answer("", reply{404, "", 0})
+		b.rules("named.test", fair)
+		p, s := &process{set: b.set}, directive("", "named.test", closed)
+		p.restart(t, s)
+		assert.Len(t, s.Earlier("named.test", time.Time{}), 1)
+	})
+}
+
 func TestTrapThatComesBackIsNew(t *testing.T) {
 	eachChange(t, "", func(t *testing.T, p *process, change func(...*Site)) {
 		p.load(directive(":80", "a.test", private, "/trap/"))
-		old := p.set.Inventory(time.Now()).Saved(time.Now())
+		old := p.saved()
 		time.Sleep(time.Second)
 		change(directive(":80", "a.test", private))
 		s := directive(":80", "a.test", private, "/trap/")
 		change(s)
 		p.set.Merge(old, time.Now())
-		p.set.UpdateAges(time.Now())
+		p.set.Update(time.Now())
 		assert.InDelta(t, time.Hour, s.TrapAge("a.test", "/trap/", time.Now()), float64(time.Second))
 	})
 }

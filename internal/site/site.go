@@ -83,9 +83,6 @@ type Site struct {
 	set   *Set
 	// rank tells the directives of one host apart, by their order. Most have rank 0.
 	rank int
-	// origin tells apart two servers that answer for one host, and so may each have their own
-	// file. Otherwise it is empty, so that a new port or address keeps the copy.
-	origin string
 
 	// view is the composition of the text or the file. For hosts' own files, which
 	// each have a view, it is that of the added lines alone.
@@ -169,9 +166,7 @@ func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
 	if isNews := s.view.markLogged(c); !isNews {
 		return
 	}
-	t, key := s.set.tables, logKey{s.names, s.rank}
-	logged, _ := t.logged.Get(key)
-	t.logged.Set(key, c.Served.Hash, 0)
+	logged, _ := s.set.tables.logged.Swap(AgeKey{Name: s.names, Rank: s.rank}, c.Served.Hash)
 	if logged != c.Served.Hash { // a reload is no new version
 		c.Announce(log, s.Additions, s.names)
 	}

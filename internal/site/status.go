@@ -32,7 +32,7 @@ func (s Status) State() string {
 	case s.Up && s.Problem != "":
 		return "added lines only: " + s.Problem
 	}
-	return source.State(s.Health)
+	return s.Health.State()
 }
 
 func (s *Status) describe(c *composition) {

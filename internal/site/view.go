@@ -1,7 +1,6 @@
 package site
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,17 +12,13 @@ import (
 // A view is what one directive makes of one owner's file.
 type view struct {
 	current   atomic.Pointer[composition]
-	logged    atomic.Pointer[string] // the hash of the rules that were last logged
+	logged    atomic.Pointer[snapshot.Rules]
 	composing sync.Mutex
 }
 
 // markLogged notes that c is being logged, and reports whether it had yet to be.
 func (v *view) markLogged(c *composition) (isNews bool) {
-	if last := v.logged.Load(); last != nil && *last == c.Served.Hash {
-		return false
-	}
-	last := v.logged.Swap(new(c.Served.Hash))
-	return last == nil || *last != c.Served.Hash
+	return v.logged.Swap(c.Served) != c.Served
 }
 
 // compose brings a view up to date, and returns its composition. A request that
@@ -81,14 +76,11 @@ func (s *Site) awaitLists(q Query) (waited time.Duration) {
 	if q.Patience == Never {
 		return 0
 	}
-	ctx, patience := context.Background(), listWait
-	if q.HTTP != nil {
-		ctx = q.HTTP.Context()
-	}
+	patience := listWait
 	if q.Patience == Briefly {
 		patience = briefWait
 	}
-	return s.Additions.Await(ctx, q.Now, patience)
+	return s.Additions.Await(q.HTTP.Context(), q.Now, patience)
 }
 
 // A composition is rules that a view has had.

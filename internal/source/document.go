@@ -205,7 +205,7 @@ func (d *Document[T]) Health() Health {
 }
 
 // State says in a few words how a source is.
-func State(h Health) string {
+func (h Health) State() string {
 	switch {
 	case h.Up:
 		return "ok"

@@ -23,11 +23,14 @@ type run struct {
 	Saved   time.Time              `json:"saved"`
 	Counts  []stats.Series         `json:"counts"`
 	Lines   []challenge.LineStatus `json:"lines"`
+
+	// BanEnds names the bans of a process of version 1, without keeping their addresses.
+	BanEnds []int64 `json:"ban_ends,omitempty"`
 }
 
 func (r *run) size() int {
 	const perKind = 10
-	size := perKind * (len(r.Counts) + len(r.Lines))
+	size := perKind*(len(r.Counts)+len(r.Lines)) + len(r.BanEnds)
 	for _, series := range r.Counts {
 		size += len(series.Hours)
 	}
@@ -44,17 +47,18 @@ type runs struct {
 	byProcess map[string]*run
 }
 
-func (t *runs) merge(others []*run) {
+// merge takes in a copy of a run, and returns it and the one that was held, in order of time.
+func (t *runs) merge(r *run) (earlier, later *run) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, r := range others {
-		if r == nil || r.Process == t.self || r.size() == 0 {
-			continue
-		}
-		if held := t.byProcess[r.Process]; held == nil || r.Saved.After(held.Saved) {
-			t.byProcess[r.Process] = r
-		}
+	earlier, later = r, cmp.Or(t.byProcess[r.Process], r)
+	if r.Saved.After(later.Saved) {
+		earlier, later = later, r
 	}
+	if r.Process != t.self && earlier.size()+later.size() > 0 {
+		t.byProcess[r.Process] = later
+	}
+	return earlier, later
 }
 
 // all returns the runs, the latest first, and forgets those that are too old or too many.
@@ -82,7 +86,7 @@ func (s *State) ownRun(now time.Time) *run {
 	if now = now.Round(0); now.After(t.saved) {
 		t.saved = now
 	}
-	return &run{t.self, t.started, t.saved, s.Ledger.All(), s.Challenges.Status()}
+	return &run{Process: t.self, Started: t.started, Saved: t.saved, Counts: s.Ledger.All(), Lines: s.Challenges.Status()}
 }
 
 // Counts are what all the processes on a storage have counted in the last week.

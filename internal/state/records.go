@@ -41,7 +41,7 @@ type contents struct {
 // read which hangs stops no save.
 type records struct {
 	started           atomic.Bool
-	stopped           atomic.Bool // Stop has saved
+	stopped           atomic.Bool // the storage answered Stop in time
 	saveDue, mergeDue chan struct{}
 	loops             sync.WaitGroup
 
@@ -57,7 +57,7 @@ type records struct {
 // and goes on saving and merging until Close.
 func (s *State) Start() {
 	r := &s.records
-	s.running().Sites.Start(time.Now())
+	s.running().Sites.Update(time.Now())
 	s.SaveSoon()
 	if wasStarted := r.started.Swap(true); wasStarted {
 		return
@@ -81,7 +81,7 @@ func signal(due chan<- struct{}) {
 	}
 }
 
-// restAfter keeps work to a fifth of a core, even in a flood of bans.
+// restAfter keeps each loop to a fifth of its time, even in a flood of bans.
 func (s *State) restAfter(began time.Time) { s.pause(min(4*time.Since(began), saveEvery)) }
 
 func (s *State) pause(d time.Duration) {
@@ -100,9 +100,8 @@ func (s *State) keepSaving() {
 		case <-s.records.saveDue:
 			s.pause(time.Second) // bans come in bursts
 		}
-		select {
-		case <-s.records.saveDue:
-		default:
+		if len(s.records.saveDue) > 0 {
+			<-s.records.saveDue
 		}
 		began := time.Now()
 		s.save(s.Context, whatIsDue)
@@ -120,7 +119,8 @@ func (s *State) keepMerging(merged func()) {
 		spent, err := current.Read(s.Context, config.Storage, atStart)
 		spentV1, errV1 := old.Read(s.Context, config.Storage, atStart)
 		spent, err = append(spent, spentV1...), cmp.Or(err, errV1)
-		s.running().Sites.UpdateAges(time.Now())
+		s.running().Sites.Update(time.Now())
+		s.Sites.Restoring.Store(false)
 		merged()
 		if len(spent) > 0 {
 			if saved := s.save(s.Context, everything); saved && s.running() == config {
@@ -139,14 +139,18 @@ func (s *State) keepMerging(merged func()) {
 	}
 }
 
-func (s *State) merge(c, _ *contents, _ time.Time) {
+func (s *State) merge(c *contents, _ time.Time) {
 	now := time.Now()
 	for _, ban := range c.Bans {
 		if ban != nil {
 			s.Bans.Merge(*ban, now)
 		}
 	}
-	s.runs.merge(c.Runs)
+	for _, r := range c.Runs {
+		if r != nil {
+			s.runs.merge(r)
+		}
+	}
 	if c.Sites != nil {
 		s.running().Sites.Merge(c.Sites, now)
 	}
@@ -190,17 +194,17 @@ func (s *State) news(now time.Time) *contents {
 }
 
 func (s *State) saveRules(ctx context.Context, config *Config, extent extent, now time.Time) error {
-	r, inventory := &s.records, config.Sites.Inventory(now)
-	sum := inventory.Sum()
-	if extent == whatIsDue && sum == r.rulesSum && config == r.rulesFor && now.Sub(r.rulesSaved) < rulesEvery {
-		return nil
-	}
+	r := &s.records
 	// If the process is killed, its rules may have been in force until its next save was due.
 	inForceUntil := now.Add(rulesEvery + saveEvery)
 	if extent == atShutdown {
 		inForceUntil = now
 	}
-	err := r.rules.Write(ctx, config.Storage, &contents{Sites: inventory.Saved(inForceUntil), Runs: s.runs.all(now)})
+	sites, sum := config.Sites.Save(now, inForceUntil)
+	if extent == whatIsDue && sum == r.rulesSum && config == r.rulesFor && now.Sub(r.rulesSaved) < rulesEvery {
+		return nil
+	}
+	err := r.rules.Write(ctx, config.Storage, &contents{Sites: sites.Pack(), Runs: s.runs.all(now)})
 	if err == nil {
 		r.rulesSum, r.rulesSaved, r.rulesFor = sum, now, config
 	}
@@ -212,7 +216,8 @@ func (s *State) saveRules(ctx context.Context, config *Config, extent extent, no
 func (s *State) Stop() {
 	ctx, cancel := context.WithTimeout(context.Background(), stopWait)
 	defer cancel()
-	s.records.stopped.Store(s.save(ctx, atShutdown))
+	s.save(ctx, atShutdown)
+	s.records.stopped.Store(ctx.Err() == nil)
 }
 
 // Close ends the background work. Requests may have come since Stop, so it saves once more if

@@ -60,6 +60,7 @@ func New(running func() *Config) *State {
 		Challenges: challenge.NewState(), Keys: challenge.NewKeyring(),
 	}
 	s.runs = runs{self: rand.Text(), started: time.Now(), byProcess: make(map[string]*run)}
+	s.Sites.Restoring.Store(true)
 	r := &s.records
 	r.saveDue, r.mergeDue, r.saving = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 	r.news.Name, r.rules.Name = s.runs.self+"-news", s.runs.self+"-rules"

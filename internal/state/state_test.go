@@ -322,6 +322,45 @@ func TestStorageThatDeletesNothing(t *testing.T) {
 	})
 }
 
+func TestWritesThatArriveLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		storage := new(testenv.Storage)
+		p := start(t, storage, func(call, _ string) error {
+			time.Sleep(map[string]time.Duration{"store": 11 * time.Second}[call])
+			return nil
+		})
+		p.change(1, month, false)
+		time.Sleep(time.Hour)
+		assert.LessOrEqual(t, len(keys(storage)), 8)
+		p.kill()
+		time.Sleep(time.Minute)
+		assert.True(t, start(t, storage, nil).holds(1))
+	})
+}
+
+func TestFailuresThatPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		storage := new(testenv.Storage)
+		var refusesOnce atomic.Bool
+		p := start(t, storage, func(call, key string) error {
+			if call == "delete" && !slices.Contains(keys(storage), key) {
+				return errors.New("a plugin's word for no such key")
+			}
+			if call != "store" {
+				return nil
+			}
+			return map[bool]error{true: errors.New("503")}[refusesOnce.Swap(false)]
+		})
+		time.Sleep(time.Minute + saveEvery/2)
+		require.NoError(t, record.Delete(t.Context(), storage, keys(storage)))
+		time.Sleep(time.Hour)
+		p.count("bot")
+		refusesOnce.Store(true)
+		p.shutDown()
+		assert.EqualValues(t, 1, start(t, storage, nil).counts()["bot"])
+	})
+}
+
 func TestRecordsThatCannotBeRead(t *testing.T) {
 	for content, stays := range map[string]bool{
 		"": false, testenv.Gzip(`{"version":2,"state":{}}`)[:20]: false, testenv.Gzip(`{"name":"other"}`): false,
@@ -346,7 +385,7 @@ func TestBesideTheOldRelease(t *testing.T) {
 		save := func(name string, count int, banned ...int) {
 			var list []string
 			for _, i := range banned {
-				list = append(list, fmt.Sprintf(`{"site":"a.test","network":"%s/32","until":%q}`, address(i), since.Add(month).Format(time.RFC3339)))
+				list = append(list, fmt.Sprintf(`{"site":"a.test","network":"%s/32","until":%q}`, address(i), since.Add(month+time.Duration(i)).Format(time.RFC3339Nano)))
 			}
 			text := fmt.Sprintf(`{"version":1,"saved":%q,"state":{"since":%q,"bans":[%s],"counts":[{"bot":"bot","total":%d,"hours":[{"hour":%d,"count":%[4]d}]}]}}`,
 				time.Now().Format(time.RFC3339), since.Format(time.RFC3339), strings.Join(list, ","), count, since.Unix()/3600)
@@ -360,12 +399,14 @@ func TestBesideTheOldRelease(t *testing.T) {
 			save("old", 7, 1, 3, 4)
 			require.Contains(t, keys(storage), "robots/v1/state/old.json.gz")
 		}
-		save("its successor", 9, 1, 3, 4)
+		p.shutDown()
+		save("its successor", 9, 1, 3)
+		p = start(t, storage, nil)
 		time.Sleep(record.SpentAfter + time.Minute + saveEvery/2)
 		assert.Len(t, keys(storage), 2)
 		p.kill()
 		p = start(t, storage, nil)
-		assert.Equal(t, []bool{false, false, true, true}, []bool{p.holds(1), p.holds(2), p.holds(3), p.holds(4)}, "a lift on either side holds")
+		assert.Equal(t, []bool{false, false, true, false}, []bool{p.holds(1), p.holds(2), p.holds(3), p.holds(4)}, "a lift on either side holds")
 		assert.EqualValues(t, 9, p.counts()["bot"])
 	})
 }

@@ -61,7 +61,7 @@ func (u *Unmasker) Load(now time.Time) {
 // share addresses between their bots.
 func (u *Unmasker) Find(peer Peer, claimed *bots.Bot, now time.Time) *bots.Bot {
 	// Operators run no proxies on their crawlers' addresses.
-	if u == nil || peer.Via == UntrustedProxy && !peer.Connection().Public() {
+	if peer.Via == UntrustedProxy && !peer.Connection().Public() {
 		return nil
 	}
 	peer = peer.Connection()

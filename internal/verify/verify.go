@@ -7,6 +7,7 @@ package verify
 
 import (
 	"cmp"
+	_ "embed"
 	"net/netip"
 	"slices"
 	"strings"
@@ -40,9 +41,8 @@ type Peer struct {
 	// Forgeable reports that the client may have chosen Addr: a trusted proxy
 	// passed on a list of addresses, and Caddy believes the first.
 	Forgeable bool
-	// Forwarded holds the addresses that an untrusted proxy named, separated by
-	// commas. If it is empty, the client may be anyone.
-	Forwarded string
+	// Forwarded holds the addresses that an untrusted proxy named.
+	Forwarded []netip.Addr
 }
 
 // A Route says whose address a peer's is.
@@ -153,12 +153,9 @@ func (v *Verifier) Check(bot *bots.Bot, peer Peer, now time.Time) Identity {
 // the bot's.
 func (v *Verifier) checkForwarded(m *method, peer Peer, now time.Time) Identity {
 	const maxHops = 8
-	var addrs []netip.Addr
-	for text := range strings.SplitSeq(peer.Forwarded, ",") {
-		addr, _ := netip.ParseAddr(text) // an invalid one is not public
-		if addrs = append(addrs, addr); !(Peer{Addr: addr}).Public() || len(addrs) > maxHops {
-			return Unknown
-		}
+	addrs := slices.Clip(peer.Forwarded)
+	if len(addrs) == 0 || len(addrs) > maxHops || slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !(Peer{Addr: addr}).Public() }) {
+		return Unknown
 	}
 	if peer.Connection().Public() {
 		addrs = append(addrs, peer.Addr)
@@ -225,4 +222,49 @@ func (v *Verifier) weigh(m *method, addr netip.Addr, now time.Time) (identity Id
 		}
 	}
 	return identity, list, lookup
+}
+
+// An operator is how some bots' maker says that they can be verified.
+type operator struct {
+	bots    string // catalogue names, separated by spaces; a final star is a wildcard
+	lists   []string
+	domains []string
+	shared  bool // its customers can use its addresses too
+}
+
+//go:embed operators.tsv
+var operatorsFile string
+
+// operators holds the built-in methods. The first that names a bot applies.
+var operators = func() (all []operator) {
+	list := func(field string) []string { return strings.Fields(strings.TrimPrefix(field, "-")) }
+	for _, row := range rows(operatorsFile) {
+		all = append(all, operator{row[0], list(row[1]), list(row[2]), row[3] == "shared"})
+	}
+	return all
+}()
+
+// rows returns the fields of each line of an embedded table.
+func rows(table string) (all [][]string) {
+	for line := range strings.Lines(table) {
+		if !strings.HasPrefix(line, "#") {
+			all = append(all, strings.Split(strings.TrimSpace(line), "\t"))
+		}
+	}
+	return all
+}
+
+func (o operator) runs(b *bots.Bot) bool {
+	for name := range strings.FieldsSeq(o.bots) {
+		if prefix, wild := strings.CutSuffix(name, "*"); b.Name == name || wild && strings.HasPrefix(b.Name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+func inCrawlerDomain(name string) bool {
+	return slices.ContainsFunc(operators, func(o operator) bool {
+		return slices.ContainsFunc(o.domains, func(domain string) bool { return inDomain(name, domain) })
+	})
 }

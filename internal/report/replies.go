@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
@@ -14,6 +15,57 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
+
+// Check is the body of POST /robots/check.
+type Check struct {
+	URL       string `json:"url"`
+	UserAgent string `json:"user_agent,omitempty"`
+	Agent     string `json:"agent,omitempty"`  // a robots.txt token, in place of UserAgent
+	Method    string `json:"method,omitempty"` // GET by default
+	IP        string `json:"ip,omitempty"`     // to verify the claim and look for a ban
+}
+
+// Client returns the client that the check asks about.
+func (c Check) Client(catalogue *bots.Catalogue) bots.Client {
+	if c.Agent != "" {
+		return catalogue.ForToken(c.Agent)
+	}
+	return catalogue.Identify(c.UserAgent)
+}
+
+// Result is the reply to a check.
+type Result struct {
+	Target     string          `json:"target"`
+	Verdict    enforce.Verdict `json:"verdict"`
+	Status     int             `json:"status"`
+	Reason     enforce.Reason  `json:"reason"`
+	Enforced   bool            `json:"enforced"`
+	Bot        string          `json:"bot"`
+	Category   bots.Category   `json:"category"`
+	Identity   verify.Identity `json:"identity"`
+	Group      string          `json:"group"`
+	Rule       string          `json:"rule"`
+	Line       int             `json:"line"`
+	CrawlDelay float64         `json:"crawl_delay"` // seconds
+}
+
+// NotABot is a result's reason for a client that is no known bot.
+const NotABot enforce.Reason = "not_a_bot"
+
+// NewResult describes a decision.
+func NewResult(target string, d enforce.Decision) Result {
+	return Result{
+		Target: target, Verdict: cmp.Or(d.Verdict, enforce.Allow), Status: d.Status(), Reason: cmp.Or(d.Reason, NotABot),
+		Enforced: d.Enforced, Bot: d.Bot, Category: d.Category, Identity: d.Identity,
+		Group: d.Group, Rule: d.Cause.String(), Line: d.Cause.Line, CrawlDelay: d.Delay.Seconds(),
+	}
+}
+
+// Bans is the reply to GET and DELETE /robots/bans: those in force, or lifted.
+type Bans struct {
+	Total int        `json:"total"`
+	Bans  []bans.Ban `json:"bans"` // the latest, up to a limit
+}
 
 // Status is the reply to GET /robots/status.
 type Status struct {
