@@ -55,7 +55,9 @@ func (a *App) Provision(ctx caddy.Context) error {
 	if err := a.acquire(); err != nil {
 		return err
 	}
-	a.state.Remember()
+	if before := runningApp(); before != nil {
+		before.config.Sites.Remember(time.Now())
+	}
 	a.routes, a.shared = routes.NewMap(ctx, a.state.Sites), compose.NewShared(&a.state.Lists)
 	a.env = source.Env{Context: a.state.Context, Storage: a.config.Storage, Log: a.log}
 	return errors.Join(a.loadVerifier(), a.loadKeys(), registerMetrics(ctx),

@@ -1,7 +1,7 @@
 // Package enforce decides what happens to a request, given a site's robots.txt.
 //
 // [Policy.Decide] is the one decision function. Its steps stand in order in
-// decide.go, and each has a file of its own. What decisions leave behind, such as
+// decide.go, and most have a file of their own. What decisions leave behind, such as
 // bans, budgets and counts, is kept by other packages.
 package enforce
 

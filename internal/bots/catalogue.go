@@ -21,6 +21,10 @@ type Catalogue struct {
 	bots   []*Bot
 	byName map[string]*Bot // names, agents and tokens, in lower case
 	words  wordTable
+
+	plain   []Client // those that hold no text of their User-Agent
+	indexOf map[Client]uint16
+	memo    memo
 }
 
 // Default returns the built-in catalogue.
@@ -85,6 +89,11 @@ func parseBot(fields []string) (*Bot, error) {
 
 func newCatalogue(bots []*Bot) *Catalogue {
 	c := &Catalogue{bots: bots, byName: make(map[string]*Bot, 2*len(bots)), words: newWordTable(bots)}
+	c.plain, c.indexOf = []Client{{}, {Browser: true}}, map[Client]uint16{{}: 0, {Browser: true}: 1}
+	for _, b := range bots {
+		c.indexOf[Client{Bot: b}] = uint16(len(c.plain))
+		c.plain = append(c.plain, Client{Bot: b})
+	}
 	// A name belongs to its bot before an alias does, and an alias before a
 	// token, which a whole family may share.
 	for _, names := range []func(*Bot) []string{

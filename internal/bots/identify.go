@@ -1,5 +1,10 @@
 package bots
 
+import (
+	"hash/maphash"
+	"sync/atomic"
+)
+
 // maxUserAgent is how much of a User-Agent is read.
 const maxUserAgent = 1 << 10
 
@@ -28,6 +33,13 @@ type Client struct {
 // IsPerson reports whether the client gives no sign of being a bot or a tool.
 func (c *Client) IsPerson() bool { return c.Bot == nil && c.Names[0] == "" }
 
+// A memo remembers recent User-Agents, which saves a person's request a tenth of Caddy's time. It
+// takes no lock and only 32 KiB, which stay in the processor's cache. An entry is 48 bits of hash
+// and an index of plain. The seed is secret, so a client cannot aim at another's entry.
+type memo [1024][4]atomic.Uint64
+
+var memoSeed = maphash.MakeSeed()
+
 // Identify reads a User-Agent, in one pass and without allocating. Any bytes
 // are safe. The result refers to userAgent's memory.
 //
@@ -37,9 +49,24 @@ func (c *Client) IsPerson() bool { return c.Bot == nil && c.Names[0] == "" }
 //
 // the first Yeti is a phone's model, and the second is a crawler.
 func (c *Catalogue) Identify(userAgent string) Client {
-	s := scanner{words: c.words, ua: userAgent[:min(len(userAgent), maxUserAgent)], first: true}
+	userAgent = userAgent[:min(len(userAgent), maxUserAgent)]
+	hash := maphash.String(memoSeed, userAgent)
+	set := &c.memo[hash%uint64(len(c.memo))]
+	for i := range set {
+		if entry := set[i].Load(); entry>>16 == hash>>16 {
+			return c.plain[uint16(entry)]
+		}
+	}
+	s := scanner{words: c.words, ua: userAgent, first: true}
 	s.scan()
-	return s.client()
+	client := s.client()
+	if index, ok := c.indexOf[client]; ok {
+		entry := hash>>16<<16 | uint64(index)
+		for i := range set {
+			entry = set[i].Swap(entry)
+		}
+	}
+	return client
 }
 
 // ForToken returns the client that obeys a robots.txt token: the catalogue's bot

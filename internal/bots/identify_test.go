@@ -126,7 +126,9 @@ var identifyTests = []struct{ userAgent, want string }{
 
 func TestIdentify(t *testing.T) {
 	for _, tt := range identifyTests {
-		assert.Equal(t, tt.want, describe(Default().Identify(tt.userAgent)), tt.userAgent)
+		for range 2 { // the second answer comes from the memo
+			assert.Equal(t, tt.want, describe(Default().Identify(tt.userAgent)), tt.userAgent)
+		}
 	}
 }
 
@@ -145,6 +147,7 @@ func FuzzIdentify(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, userAgent string) {
 		c := Default().Identify(userAgent)
+		assert.Equal(t, c, Default().Identify(userAgent))
 		assert.False(t, c.Browser && !c.IsPerson())
 		for _, name := range c.Names {
 			assert.Contains(t, userAgent, name)

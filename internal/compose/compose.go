@@ -19,9 +19,9 @@ type Composition struct {
 	Partial bool // a list has yet to load
 }
 
-// IsOf reports whether c, which may be nil, was made of these two.
+// IsOf reports whether c was made of these two.
 func (c *Composition) IsOf(owner *snapshot.Rules, v *Version) bool {
-	return c != nil && c.Owner == owner && c.addedID == v.id
+	return c.Owner == owner && c.addedID == v.id
 }
 
 // Compose adds the lines to the owner's file.

@@ -147,7 +147,7 @@ func (m *Map) relate(directives []*Directive) {
 			m.ctx.Logger().Warn("requests for /robots.txt never reach this robots directive, so it enforces lines that crawlers cannot read",
 				d.place.field(), zap.Strings("paths", d.place.paths), zap.String("fix", "move it to the top of the site block, and use exempt to leave paths alone"))
 		}
-		d.mayYield = d.isBare() && slices.ContainsFunc(directives, (*Directive).hasOptions)
+		d.mayYield = !d.hasOptions() && slices.ContainsFunc(directives, (*Directive).hasOptions)
 		if slices.ContainsFunc(directives[:i], d.isShadowedBy) {
 			m.warnOfIgnored(d, server == d)
 		}
@@ -183,7 +183,6 @@ func (d *Directive) findFileServer() *Directive {
 	return found
 }
 
-func (d *Directive) isBare() bool     { return len(d.Options) == 0 }
 func (d *Directive) hasOptions() bool { return len(d.Options) > 0 }
 
 // Decider returns the handler that decides a request which has reached d. A bare

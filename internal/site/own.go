@@ -113,7 +113,7 @@ func (s *Site) rulesOf(h *host, held ownfile.Answer, q Query) Found {
 	if c != before {
 		s.set.tables.hosts.resize(h)
 	}
-	if isNews := v.markLogged(c); isNews {
+	if logged := v.logged.Swap(c.Served); logged != c.Served {
 		s.announce(h, c)
 	}
 	return Found{Rules: c.Served, Owner: c.Owner}

@@ -95,8 +95,8 @@ func (set *Set) at(host string) (sites []*Site) {
 	for _, name := range wider(host) {
 		add(set.byName[name])
 	}
-	if sites == nil {
-		return slices.Clone(set.dynamic)
+	if set.byName[host] == nil {
+		sites = append(sites, set.dynamic...)
 	}
 	return sites
 }
@@ -110,13 +110,6 @@ func (set *Set) Update(now time.Time) {
 		if len(users) == 0 {
 			set.passOn(h)
 		}
-		h.mu.Lock()
-		for rank := range h.views {
-			if !slices.ContainsFunc(users, func(s *Site) bool { return s.rank == rank }) {
-				h.views[rank] = new(view) // Remember has noted what it held
-			}
-		}
-		h.mu.Unlock()
 		set.tables.hosts.resize(h)
 	}
 	set.updateAges(now)

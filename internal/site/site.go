@@ -163,7 +163,7 @@ func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
 		s.file.Poll(source.Env{Log: log}, now, thorough)
 	}
 	c := s.compose(&s.view, s.owner(), nil, Query{Now: now, Patience: Long})
-	if isNews := s.view.markLogged(c); !isNews {
+	if logged := s.view.logged.Swap(c.Served); logged == c.Served {
 		return
 	}
 	logged, _ := s.set.tables.logged.Swap(AgeKey{Name: s.names, Rank: s.rank}, c.Served.Hash)

@@ -12,13 +12,8 @@ import (
 // A view is what one directive makes of one owner's file.
 type view struct {
 	current   atomic.Pointer[composition]
-	logged    atomic.Pointer[snapshot.Rules]
+	logged    atomic.Pointer[snapshot.Rules] // last
 	composing sync.Mutex
-}
-
-// markLogged notes that c is being logged, and reports whether it had yet to be.
-func (v *view) markLogged(c *composition) (isNews bool) {
-	return v.logged.Swap(c.Served) != c.Served
 }
 
 // compose brings a view up to date, and returns its composition. A request that
@@ -27,7 +22,7 @@ func (v *view) markLogged(c *composition) (isNews bool) {
 func (s *Site) compose(v *view, owner *snapshot.Rules, h *host, q Query) *composition {
 	c, added := v.current.Load(), s.Additions.Current()
 	switch {
-	case c.isOf(owner, added):
+	case c != nil && c.IsOf(owner, added):
 	case q.Patience == Long || s.Additions.Empty() || len(owner.Text())+added.Size <= snapshot.Large:
 		v.composing.Lock()
 		c = s.recompose(v, owner, h, q.Now)
@@ -44,7 +39,7 @@ func (s *Site) compose(v *view, owner *snapshot.Rules, h *host, q Query) *compos
 func (s *Site) recompose(v *view, owner *snapshot.Rules, h *host, now time.Time) *composition {
 	defer v.composing.Unlock()
 	old, added := v.current.Load(), s.Additions.Current()
-	if old.isOf(owner, added) {
+	if old != nil && old.IsOf(owner, added) {
 		return old
 	}
 	if !s.Additions.Empty() && len(owner.Text())+added.Size > snapshot.Large {
@@ -88,10 +83,6 @@ type composition struct {
 	*compose.Composition
 	made      time.Time
 	wasServed atomic.Bool
-}
-
-func (c *composition) isOf(owner *snapshot.Rules, added *compose.Version) bool {
-	return c != nil && c.IsOf(owner, added)
 }
 
 // mayBeKnown reports whether a crawler may hold these rules, which may be nil. Those that stood for a

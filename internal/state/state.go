@@ -66,10 +66,3 @@ func New(running func() *Config) *State {
 	r.news.Name, r.rules.Name = s.runs.self+"-news", s.runs.self+"-rules"
 	return s
 }
-
-// Remember notes which rules are in force, before another config starts.
-func (s *State) Remember() {
-	if s.records.started.Load() {
-		s.running().Sites.Remember(time.Now())
-	}
-}
