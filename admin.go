@@ -124,16 +124,19 @@ func (a *App) serveCheck(r *http.Request) (report.Result, error) {
 	if err := addr.UnmarshalText([]byte(check.IP)); err != nil {
 		return report.Result{}, fmt.Errorf("ip: %w", err)
 	}
-	d, sent, err := a.routes.Check(r.Context(), check, addr)
+	chain, sent, err := a.routes.Check(r.Context(), check, addr)
 	if err != nil {
 		return report.Result{}, err
+	}
+	if chain.IsOff() {
+		return report.NewResult(check.URL, enforce.Decision{Reason: report.Off}), nil
 	}
 	request := asSent(sent, check.Client(a.catalogue))
 	if request.Client.Browser {
 		sent.Header.Set("Accept", "text/html") // as when it opens a page
 	}
 	request.Peer, request.DryRun = &verify.Peer{Addr: addr.Unmap()}, true
-	return report.NewResult(check.URL, d.Policy.Decide(&request, time.Now())), nil
+	return report.NewResult(check.URL, chain.Policy.Decide(&request, time.Now())), nil
 }
 
 // serveBans adds bans, or lists or lifts those that the query's ip and site select.
@@ -175,9 +178,9 @@ func (a *App) scopesOf(name string) []string {
 		return []string{name}
 	}
 	scopes := []string{enforce.Site(name), zonePrefix + name}
-	for _, d := range a.routes.Directives() {
-		if d.Policy.Zone != "" && d.Site.Covers(scopes[0]) {
-			scopes = append(scopes, d.Policy.Zone)
+	for _, c := range a.routes.Chains() {
+		if c.Policy.Zone != "" && c.Policy.Rules.Covers(scopes[0]) {
+			scopes = append(scopes, c.Policy.Zone)
 		}
 	}
 	return scopes
@@ -213,10 +216,9 @@ func (a *App) addBans(query url.Values) (report.Bans, error) {
 		return report.Bans{}, fmt.Errorf("%q is not a duration such as 1h or 7d", query.Get("for"))
 	}
 	var added []bans.Ban
-	for _, d := range a.routes.Directives() {
-		h := d.Handler.(*Handler)
-		until := time.Now().Add(cmp.Or(length, time.Duration(h.BanFor), defaultBanFor))
-		for _, scope := range h.banScopes(query.Get("site")) {
+	for _, c := range a.routes.Chains() {
+		for _, scope := range banScopes(c.Policy, query.Get("site")) {
+			until := time.Now().Add(cmp.Or(length, c.Policy.Traps.BanFor()))
 			if !slices.ContainsFunc(added, func(b bans.Ban) bool { return b.Site == scope }) {
 				added = append(added, bans.Ban{Site: scope, Network: network, Until: until, Rule: manualBan})
 			}
@@ -231,17 +233,17 @@ func (a *App) addBans(query url.Values) (report.Bans, error) {
 	return report.Bans{Total: len(added), Bans: added[:min(len(added), maxListed)]}, nil
 }
 
-// banScopes returns the sites under which the handler looks for bans on a host or zone, or
+// banScopes returns the sites under which a policy looks for bans on a host or zone, or
 // if that is empty, on any host that it names.
-func (h *Handler) banScopes(name string) []string {
-	place, host := h.directive.Site.Place, enforce.Site(name)
+func banScopes(p *enforce.Policy, name string) []string {
+	host := enforce.Site(name)
 	switch {
-	case h.directive.Policy.Traps == nil:
-	case h.Zone != "" && (name == "" || name == h.directive.Policy.Zone || place.Covers(host)):
-		return []string{h.directive.Policy.Zone}
+	case p.Traps == nil:
+	case p.Zone != "" && (name == "" || name == p.Zone || p.Rules.Covers(host)):
+		return []string{p.Zone}
 	case name == "":
-		return slices.DeleteFunc(slices.Clone(place.Names), site.IsPattern)
-	case place.Covers(host):
+		return slices.DeleteFunc(slices.Clone(p.Rules.Names), site.IsPattern)
+	case p.Rules.Covers(host):
 		return []string{host}
 	}
 	return nil

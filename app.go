@@ -3,7 +3,6 @@ package caddyrobots
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,14 +58,14 @@ type App struct {
 	state     *state.State
 	routes    *routes.Map
 	shared    *compose.Shared
-	hasTraps  bool
 
 	warnOfMatcher func(error)
 
 	// These are set when the config begins to run.
-	config state.Config
-	server *report.Server
-	stop   func()
+	config   state.Config
+	server   *report.Server
+	stop     func()
+	hasTraps bool
 }
 
 // running is the app of the config that runs, or that ran last. Caddy may reject a config until all of
@@ -125,12 +124,15 @@ func (f onEvent) Handle(_ context.Context, event caddy.Event) error {
 func (a *App) run() {
 	now := time.Now()
 	a.config.Sites = a.routes.Sites()
-	a.server = &report.Server{State: a.state, Sites: a.config.Sites, Lists: a.shared, Verifier: a.verifier, Redis: a.redis, HoldsBans: a.hasTraps || a.redis != nil}
-	for _, d := range a.routes.Directives() {
-		if d.Policy.Unmasker != nil {
-			d.Policy.Unmasker.Load(now)
+	hasChallenge := false
+	for _, c := range a.routes.Chains() {
+		a.hasTraps, hasChallenge = a.hasTraps || c.Policy.Traps != nil, hasChallenge || c.Policy.Challenge != nil
+		if c.Policy.Unmasker != nil {
+			c.Policy.Unmasker.Load(now)
 		}
 	}
+	a.server = &report.Server{State: a.state, Sites: a.config.Sites, Lists: a.shared, Verifier: a.verifier, Redis: a.redis, HoldsBans: a.hasTraps || a.redis != nil}
+	a.server.Off, a.server.Problems = a.routes.Idle()
 	a.poll(now, 0)
 	a.takeCharge()
 
@@ -150,7 +152,7 @@ func (a *App) run() {
 			}
 		}
 	})
-	if a.Secret == "" && slices.ContainsFunc(a.routes.Directives(), func(d *routes.Directive) bool { return d.Policy.Challenge != nil }) {
+	if a.Secret == "" && hasChallenge {
 		var share challenge.Share
 		if a.redis != nil {
 			share = a.redis.ShareKey

@@ -17,9 +17,9 @@ import (
 )
 
 // serveClick answers a press of the page's button. The site never sees it as a POST.
-func (h *Handler) serveClick(w http.ResponseWriter, r *http.Request, click page.Click, next caddyhttp.Handler) error {
+func (e *enforcer) serveClick(w http.ResponseWriter, r *http.Request, click page.Click, next caddyhttp.Handler) error {
 	makeUncacheable(w)
-	guard, host, now := h.directive.Policy.Challenge, enforce.Site(r.Host), time.Now()
+	guard, host, now := e.policy.Challenge, enforce.Site(r.Host), time.Now()
 	r.Method, r.Body, r.ContentLength, r.TransferEncoding = http.MethodGet, http.NoBody, 0, nil
 	for _, name := range []string{"Content-Type", "Content-Length", "Origin", "Expect"} {
 		r.Header.Del(name)
@@ -33,16 +33,16 @@ func (h *Handler) serveClick(w http.ResponseWriter, r *http.Request, click page.
 	case click == page.TryPass:
 		// The script's request stands for the page, so that the click is counted.
 		r.Header.Set("Sec-Fetch-Dest", "document")
-		h.decide(r, true)
+		e.decide(r, true)
 		guard.State.KeepReferer(guard.Pass(r.Header, host, now), r.Header.Get(page.RefererHeader))
 	default:
 		// The browser may keep no cookie, so the answer is the page itself.
-		d := h.decide(r, true)
-		h.publish(r, d)
+		d := e.decide(r, true)
+		e.publish(r, d)
 		if d == nil || d.Verdict == "" {
 			http.SetCookie(w, guard.NewPass(host, isSecure(r), now))
 		}
-		return h.respond(uncacheable{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}}, r, d, next)
+		return e.respond(uncacheable{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}}, r, d, next)
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
@@ -50,11 +50,11 @@ func (h *Handler) serveClick(w http.ResponseWriter, r *http.Request, click page.
 
 // restoreReferer gives the reload that follows a click the Referer of the request
 // that was challenged.
-func (h *Handler) restoreReferer(r *http.Request) {
+func (e *enforcer) restoreReferer(r *http.Request) {
 	if referer := r.Header["Referer"]; referer == nil || !strings.HasSuffix(referer[0], originalTarget(r)) {
 		return
 	}
-	guard := h.directive.Policy.Challenge
+	guard := e.policy.Challenge
 	switch referer, ok := guard.State.TakeReferer(guard.Pass(r.Header, enforce.Site(r.Host), time.Now())); {
 	case ok && referer == "":
 		r.Header.Del("Referer")
@@ -63,8 +63,8 @@ func (h *Handler) restoreReferer(r *http.Request) {
 	}
 }
 
-func (h *Handler) pageContent(r *http.Request, d *enforce.Decision) page.Content {
-	return page.Content{Language: r.Header.Get("Accept-Language"), Rule: d.Cause.String(), Line: d.Cause.Line, Contact: h.Contact}
+func (e *enforcer) pageContent(r *http.Request, d *enforce.Decision) page.Content {
+	return page.Content{Language: r.Header.Get("Accept-Language"), Rule: d.Cause.String(), Line: d.Cause.Line, Contact: e.Contact}
 }
 
 // liftParam marks the POST of the ban page's button, and holds the page's own
@@ -72,11 +72,11 @@ func (h *Handler) pageContent(r *http.Request, d *enforce.Decision) page.Content
 // this handler.
 const liftParam = "robots_lift_ban"
 
-func (h *Handler) writeBanPage(w http.ResponseWriter, r *http.Request, d *enforce.Decision) {
+func (e *enforcer) writeBanPage(w http.ResponseWriter, r *http.Request, d *enforce.Decision) {
 	_, query, _ := strings.Cut(originalTarget(r), "?")
-	content := h.pageContent(r, d)
+	content := e.pageContent(r, d)
 	content.Ban, content.Action = true, "?"+liftParam+"="+url.QueryEscape(query)
-	h.page.Write(w, content)
+	e.page.Write(w, content)
 }
 
 func isLift(r *http.Request) bool {
@@ -85,17 +85,17 @@ func isLift(r *http.Request) bool {
 
 // liftBan lifts the ban on the client's own address, and sends it back to the
 // page that it wanted, unless that is the trap.
-func (h *Handler) liftBan(w http.ResponseWriter, r *http.Request) {
+func (e *enforcer) liftBan(w http.ResponseWriter, r *http.Request) {
 	site := enforce.Site(r.Host)
-	if ban := h.app.state.Bans.Find(cmp.Or(h.directive.Policy.Zone, site), routes.ClientAddr(r), time.Now()); ban != nil {
+	if ban := e.app.state.Bans.Find(cmp.Or(e.policy.Zone, site), routes.ClientAddr(r), time.Now()); ban != nil {
 		lifted := *ban
 		lifted.Lifted = true
-		h.app.changeBan(lifted)
+		e.app.changeBan(lifted)
 	}
 	path, escaped, _ := strings.Cut(robots.OriginForm(originalTarget(r)), "?"+liftParam+"=")
 	back := &url.URL{Path: "/"}
 	// A browser takes //host for another site; String escapes the backslash of /\host.
-	if u, err := url.ParseRequestURI(path); err == nil && !strings.HasPrefix(path, "//") && h.directive.Policy.Traps.At(robots.NewTarget(path, nil)) == "" {
+	if u, err := url.ParseRequestURI(path); err == nil && !strings.HasPrefix(path, "//") && e.policy.Traps.At(robots.NewTarget(path, nil)) == "" {
 		back = u
 		back.RawQuery, _ = url.QueryUnescape(escaped)
 	}

@@ -1,9 +1,11 @@
 package caddyrobots
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -74,7 +76,7 @@ func globalApp(helper httpcaddyfile.Helper) (*App, error) {
 //		}
 //		signals
 //		zone <name>
-//		mode enforce|report
+//		mode enforce|report|off
 //		wildcard_binds <category>...
 //		exempt_bots <category|bot>...
 //		exempt { <matchers> }
@@ -110,31 +112,38 @@ func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App) error {
 		}
 		return d.Errf("robots takes no argument; to serve a file, put \"file %s\" in its block", d.Val())
 	}
-	check := func() error { return h.check(app) }
-	return parseBlock(d, check, options{
-		"file":           one(&h.File),
-		"text":           {parse: h.parseText},
-		"refresh":        positive(&h.Refresh),
-		"disallow":       many(&h.Disallow),
-		"preset":         many(&h.Presets),
-		"for":            {parse: func(d *caddyfile.Dispenser) error { return h.parseFor(d, check) }, repeats: true},
-		"signals":        toggle(&h.Signals),
-		"zone":           one(&h.Zone),
-		"include":        many(&h.Include),
-		"mode":           one(&h.Mode),
-		"wildcard_binds": many(&h.WildcardBinds),
-		"exempt_bots":    many(&h.ExemptBots),
-		"exempt":         {parse: h.parseExempt, repeats: true},
-		"crawl_delay":    {parse: func(d *caddyfile.Dispenser) error { return h.parseCrawlDelay(d, check) }},
-		"strict":         toggle(&h.Strict),
-		"grace":          {parse: h.parseGrace},
-		"impostors":      one(&h.Impostors),
-		"unmask":         many(&h.Unmask),
-		"trap":           many(&h.Traps),
-		"ban_for":        positive(&h.BanFor),
-		"challenge":      {parse: func(d *caddyfile.Dispenser) error { return h.parseChallenge(d, check) }},
-		"contact":        {parse: h.parseContact},
-		"handle_errors":  toggle(&h.HandleErrors),
+	// Each line is read and checked by itself, so that a long block takes no longer than its lines.
+	line := new(Handler)
+	take := func() error {
+		err := line.check(app)
+		h.add(line)
+		*line = Handler{}
+		return err
+	}
+	return parseBlock(d, take, options{
+		"file":           one(&line.File),
+		"text":           {parse: line.parseText, replaces: "file"},
+		"refresh":        positive(&line.Refresh),
+		"disallow":       many(&line.Disallow),
+		"preset":         many(&line.Presets),
+		"for":            {parse: func(d *caddyfile.Dispenser) error { return line.parseFor(d, app) }, repeats: true},
+		"signals":        toggle(&line.Signals),
+		"zone":           one(&line.Zone),
+		"include":        many(&line.Include),
+		"mode":           one(&line.Mode),
+		"wildcard_binds": many(&line.WildcardBinds),
+		"exempt_bots":    many(&line.ExemptBots),
+		"exempt":         {parse: line.parseExempt, repeats: true},
+		"crawl_delay":    {parse: line.parseCrawlDelay},
+		"strict":         toggle(&line.Strict),
+		"grace":          {parse: line.parseGrace},
+		"impostors":      one(&line.Impostors),
+		"unmask":         many(&line.Unmask),
+		"trap":           many(&line.Traps),
+		"ban_for":        positive(&line.BanFor),
+		"challenge":      {parse: line.parseChallenge},
+		"contact":        {parse: line.parseContact},
+		"handle_errors":  toggle(&line.HandleErrors),
 	})
 }
 
@@ -172,7 +181,7 @@ func (h *Handler) parseExempt(d *caddyfile.Dispenser) error {
 	return nil
 }
 
-func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser, check func() error) error {
+func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser) error {
 	if args := d.RemainingArgs(); len(args) > 1 {
 		last := len(args) - 1
 		return d.Errf("crawl_delay takes a block; to slow some bots, write: for %s { crawl_delay %s }", strings.Join(args[:last], " "), args[last])
@@ -181,7 +190,7 @@ func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser, check func() error) er
 	}
 	delay := new(CrawlDelay)
 	h.CrawlDelay = delay
-	return parseBlock(d, check, options{
+	return parseBlock(d, func() error { return h.check(nil) }, options{
 		"burst":   atLeast(1, func(n int) { delay.Burst = n }),
 		"default": positive(&delay.Default),
 		"max":     positive(&delay.Max),
@@ -189,16 +198,22 @@ func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser, check func() error) er
 	})
 }
 
-func (h *Handler) parseFor(d *caddyfile.Dispenser, check func() error) error {
+func (h *Handler) parseFor(d *caddyfile.Dispenser, app *App) error {
 	token := d.Token()
 	f := &For{Bots: d.RemainingArgs()}
 	h.For = append(h.For, f)
-	if err := check(); err != nil {
+	if err := h.check(app); err != nil {
 		return errorAt(token, err)
 	}
-	err := parseBlock(d, check, options{
-		"allow":       many(&f.Allow),
-		"disallow":    many(&f.Disallow),
+	line := &For{Bots: f.Bots}
+	take := func() error {
+		err := line.check()
+		f.Allow, f.Disallow, line.Allow, line.Disallow = append(f.Allow, line.Allow...), append(f.Disallow, line.Disallow...), nil, nil
+		return err
+	}
+	err := parseBlock(d, take, options{
+		"allow":       many(&line.Allow),
+		"disallow":    many(&line.Disallow),
 		"crawl_delay": positive(&f.CrawlDelay),
 	})
 	if err == nil && len(f.Allow)+len(f.Disallow) == 0 && f.CrawlDelay == 0 {
@@ -207,13 +222,19 @@ func (h *Handler) parseFor(d *caddyfile.Dispenser, check func() error) error {
 	return err
 }
 
-func (h *Handler) parseChallenge(d *caddyfile.Dispenser, check func() error) error {
+func (h *Handler) parseChallenge(d *caddyfile.Dispenser) error {
 	if d.NextArg() {
 		return d.Err("challenge takes no argument; its options, such as after and mode, go in a block")
 	}
-	c := new(Challenge)
-	h.Challenge = c
-	return parseBlock(d, check, options{
+	h.Challenge = new(Challenge)
+	c := new(Challenge) // one line
+	take := func() error {
+		err := c.check()
+		h.Challenge.add(c)
+		*c = Challenge{}
+		return err
+	}
+	return parseBlock(d, take, options{
 		"after":    atLeast(0, func(n int) { c.After = &n }),
 		"except":   many(&c.Except),
 		"pass_for": positive(&c.PassFor),
@@ -331,16 +352,20 @@ func (a *App) parseVerify(d *caddyfile.Dispenser, later *[]func() error) error {
 type options map[string]option
 
 type option struct {
-	parse   func(*caddyfile.Dispenser) error // called at the option's name
-	repeats bool
+	parse    func(*caddyfile.Dispenser) error // called at the option's name
+	repeats  bool
+	replaces string // the option that cannot stand beside it
 }
 
-// parseBlock reads a block, and calls check after each line.
+// parseBlock reads a block, and calls check after each line. An option with one value may be given
+// again only by another snippet, or by the block that imports it.
 func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error {
-	seen := make(map[string]bool)
+	type setting struct{ option, importedBy string }
+	seen := make(map[setting]string) // the name that it was given under
 	for nesting := d.Nesting(); d.NextBlock(nesting); {
 		name, token := d.Val(), d.Token()
 		o, ok := known[name]
+		key := setting{cmp.Or(o.replaces, name), importChain(token)}
 		switch {
 		case name == "{":
 			return d.Err("this option takes no block")
@@ -349,10 +374,12 @@ func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error
 		case !ok:
 			nearest, _ := suggest.Nearest(name, slices.Sorted(maps.Keys(known)))
 			return d.Errf("unknown option %q; did you mean %q?", name, nearest)
-		case seen[name] && !o.repeats:
+		case seen[key] == name && !o.repeats:
 			return d.Errf("%s is given twice", name)
+		case seen[key] != "" && !o.repeats:
+			return d.WrapErr(errTwoSources)
 		}
-		seen[name] = true
+		seen[key] = name
 		if err := o.parse(d); err != nil {
 			return err
 		}
@@ -361,6 +388,12 @@ func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error
 		}
 	}
 	return nil
+}
+
+// importChain returns the import lines that brought a token in. Caddy tells them only in errors.
+func importChain(token caddyfile.Token) string {
+	_, chain, _ := strings.Cut(errorAt(token, io.EOF).Error(), " import chain ")
+	return chain
 }
 
 // errorAt adds a token's file and line to err, if that is not nil.

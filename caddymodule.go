@@ -15,8 +15,11 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/cli"
+	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
 
 func init() {
@@ -26,6 +29,9 @@ func init() {
 
 // Handler serves a site's robots.txt and enforces it on known bots. With neither
 // File nor Text, it enforces whatever the site itself answers at /robots.txt.
+//
+// The handlers on one request's route act as one. Their lists add up, and of two
+// single values the later wins.
 //
 // For a bot's request it sets the placeholders `{http.robots.bot}`, `category`,
 // `identity`, `verdict`, `reason`, `rule`, `line` and `enforced`, and adds them
@@ -41,8 +47,8 @@ type Handler struct {
 	// How often the site's own robots.txt is fetched, at most. Default: 1m.
 	Refresh caddy.Duration `json:"refresh,omitempty"`
 
-	// Categories or bots to write "Disallow: /" for. A bot that the owner's file
-	// names keeps the owner's rules.
+	// Categories or bots to write "Disallow: /" for. A category leaves out the bots
+	// that the owner's file names.
 	Disallow []string `json:"disallow,omitempty"`
 
 	// Applications whose costly pages are closed to crawlers: "mediawiki",
@@ -60,10 +66,12 @@ type Handler struct {
 	// Default: each host has its own.
 	Zone string `json:"zone,omitempty"`
 
-	// Paths or URLs of lists in robots.txt form to append. A URL is renewed daily.
+	// Paths or URLs of lists in robots.txt form to append. A URL is renewed daily,
+	// and closes nothing to search engines or link previewers.
 	Include []string `json:"include,omitempty"`
 
-	// "enforce", the default, or "report": decide, log and count, but refuse nothing.
+	// "enforce", the default; "report": decide, log and count, but refuse nothing; or
+	// "off": do nothing at all.
 	Mode string `json:"mode,omitempty"`
 
 	// Categories that the `*` group should bind too, on GET and HEAD. By default
@@ -112,8 +120,14 @@ type Handler struct {
 	HandleErrors bool `json:"handle_errors,omitempty"`
 
 	app       *App
-	directive routes.Directive
-	page      *page.Template
+	directive *routes.Directive
+
+	// What the options name, loaded.
+	file   *site.File
+	text   *snapshot.Rules
+	lists  []*compose.List
+	exempt caddyhttp.MatcherSets
+	page   *page.Template
 }
 
 // CaddyModule returns the Caddy module information.
@@ -121,54 +135,50 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: "http.handlers.robots", New: func() caddy.Module { return new(Handler) }}
 }
 
-// ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
+// ServeHTTP hands a request to the enforcer of all the directives on its route.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	h = h.app.routes.Decider(&h.directive, r).Handler.(*Handler)
-	if first := h.markSeen(r); !first {
-		return h.pass(w, r, next)
+	if e := h.app.routes.HandlerFor(h.directive, r); e != nil {
+		return e.ServeHTTP(w, r, next)
 	}
-	if h.directive.Policy.Traps != nil && isLift(r) {
-		h.liftBan(w, r)
-		return nil
-	}
-	if h.Challenge != nil {
-		if click := page.ReadClick(r); click != page.NoClick {
-			return h.serveClick(w, r, click, next)
-		}
-		h.restoreReferer(r)
-	}
-	d := h.decide(r, false)
-	h.publish(r, d)
-	return h.respond(w, r, d, next)
+	replacerOf(r).Map(personPlaceholders) // those of an earlier decision come first
+	return next.ServeHTTP(w, r)
 }
 
-// Directive implements [routes.Handler].
-func (h *Handler) Directive() *routes.Directive { return &h.directive }
+// An enforcer acts for one chain of directives.
+type enforcer struct {
+	*Handler // their options, added up
+	policy   *enforce.Policy
+	server   *caddyhttp.Server // may be nil
+}
 
-// markSeen notes that a handler has seen r, and reports whether it is the first.
-// That one decides.
-func (h *Handler) markSeen(r *http.Request) (first bool) {
-	if h.directive.IsAlone {
-		return true
+// ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
+func (e *enforcer) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if e.policy.Traps != nil && isLift(r) {
+		e.liftBan(w, r)
+		return nil
 	}
-	vars, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
-	before := len(vars)
-	vars["robots.decided"] = true
-	return len(vars) > before
+	if e.Challenge != nil {
+		if click := page.ReadClick(r); click != page.NoClick {
+			return e.serveClick(w, r, click, next)
+		}
+		e.restoreReferer(r)
+	}
+	d := e.decide(r, false)
+	e.publish(r, d)
+	return e.respond(w, r, d, next)
 }
 
 // decide returns the decision on r, or nil if there is nothing to report.
-func (h *Handler) decide(r *http.Request, clicked bool) *enforce.Decision {
-	userAgent := userAgent(r)
-	client := h.app.catalogue.Identify(userAgent)
-	if !h.directive.Policy.Concerns(&client, r.Header) || routes.IsInternal(r, userAgent) {
+func (e *enforcer) decide(r *http.Request, clicked bool) *enforce.Decision {
+	client := e.app.catalogue.Identify(userAgent(r))
+	if !e.policy.Concerns(&client, r.Header) || routes.IsInternal(r) {
 		return nil
 	}
 	request := asSent(r, client)
 	if clicked {
 		request.Method, request.Clicked = http.MethodGet, true
 	}
-	if d := h.directive.Policy.Decide(&request, time.Now()); d.Verdict != "" || d.Watches() {
+	if d := e.policy.Decide(&request, time.Now()); d.Verdict != "" || d.Watches() {
 		return new(d)
 	}
 	return nil

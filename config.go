@@ -17,6 +17,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/preset"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -124,16 +125,52 @@ const (
 	impostorsBlock = "block"
 )
 
+var errTwoSources = errors.New("file and text are two sources of rules; keep one")
+
 var zoneName = regexp.MustCompile(`^[\w.-]{0,64}$`)
 
-// check reports the first option that is wrong. The Caddyfile calls it after
+// add takes in the options of a later directive, or of a later line. Lists add up, and of two single
+// values the later wins.
+func (h *Handler) add(later *Handler) {
+	if later.File != "" || later.Text != nil {
+		h.File, h.Text, h.file, h.text = later.File, later.Text, later.file, later.text
+	}
+	h.Refresh, h.Grace, h.BanFor = cmp.Or(later.Refresh, h.Refresh), cmp.Or(later.Grace, h.Grace), cmp.Or(later.BanFor, h.BanFor)
+	h.Zone, h.Mode, h.Impostors = cmp.Or(later.Zone, h.Zone), cmp.Or(later.Mode, h.Mode), cmp.Or(later.Impostors, h.Impostors)
+	h.Contact, h.page = cmp.Or(later.Contact, h.Contact), cmp.Or(later.page, h.page)
+	h.Signals, h.Strict, h.HandleErrors = h.Signals || later.Signals, h.Strict || later.Strict, h.HandleErrors || later.HandleErrors
+
+	h.Disallow, h.Presets, h.For = append(h.Disallow, later.Disallow...), append(h.Presets, later.Presets...), append(h.For, later.For...)
+	h.Include, h.lists = append(h.Include, later.Include...), append(h.lists, later.lists...)
+	h.ExemptRaw, h.exempt = append(h.ExemptRaw, later.ExemptRaw...), append(h.exempt, later.exempt...)
+	h.ExemptBots, h.WildcardBinds = append(h.ExemptBots, later.ExemptBots...), append(h.WildcardBinds, later.WildcardBinds...)
+	h.Unmask, h.Traps = append(h.Unmask, later.Unmask...), append(h.Traps, later.Traps...)
+
+	if later := later.CrawlDelay; later != nil {
+		d := cmp.Or(h.CrawlDelay, new(CrawlDelay))
+		h.CrawlDelay = &CrawlDelay{cmp.Or(later.Burst, d.Burst), cmp.Or(later.Default, d.Default), cmp.Or(later.Max, d.Max), cmp.Or(later.Mode, d.Mode)}
+	}
+	if later.Challenge != nil {
+		h.Challenge = cmp.Or(h.Challenge, new(Challenge))
+		h.Challenge.add(later.Challenge)
+	}
+}
+
+func (c *Challenge) add(later *Challenge) {
+	c.After, c.PassFor, c.Except = cmp.Or(later.After, c.After), cmp.Or(later.PassFor, c.PassFor), append(c.Except, later.Except...)
+	c.Page, c.Mode = cmp.Or(later.Page, c.Page), cmp.Or(later.Mode, c.Mode)
+}
+
+// check reports the first option that is wrong. The Caddyfile calls it for
 // each line, so that its error has that line. Names are checked against app's
 // catalogue, unless app is nil.
 func (h *Handler) check(app *App) error {
 	delay := cmp.Or(h.CrawlDelay, new(CrawlDelay))
 	switch {
 	case h.File != "" && h.Text != nil:
-		return errors.New("file and text are two sources of rules; keep one")
+		return errTwoSources
+	case !slices.Contains([]string{"", modeEnforce, modeReport, routes.ModeOff}, h.Mode):
+		return fmt.Errorf(`mode must be "enforce" or "report" or "off", not %q`, h.Mode)
 	case h.Impostors != "" && h.Impostors != impostorsBlock:
 		return fmt.Errorf(`impostors must be "block", not %q`, h.Impostors)
 	case min(h.Refresh, h.BanFor, delay.Default, delay.Max, *cmp.Or(h.Grace, new(caddy.Duration))) < 0:
@@ -143,7 +180,7 @@ func (h *Handler) check(app *App) error {
 	case delay.Burst < 0:
 		return errors.New("burst must be at least 1")
 	}
-	if err := cmp.Or(checkMode(h.Mode), checkMode(delay.Mode), cmp.Or(h.Challenge, new(Challenge)).check()); err != nil {
+	if err := cmp.Or(checkMode(delay.Mode), cmp.Or(h.Challenge, new(Challenge)).check()); err != nil {
 		return err
 	}
 	for _, f := range h.For {

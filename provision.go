@@ -5,10 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,18 +20,13 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/page"
-	"github.com/caddyrobots/caddy-robots/internal/preset"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/state"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
-	"github.com/caddyrobots/caddy-robots/robots"
 )
-
-// zonePrefix keeps a zone's name apart from any host's.
-const zonePrefix = "zone:"
 
 // Provision sets up the app. It opens no connection and writes nothing.
 func (a *App) Provision(ctx caddy.Context) error {
@@ -58,10 +50,14 @@ func (a *App) Provision(ctx caddy.Context) error {
 	if before := runningApp(); before != nil {
 		before.config.Sites.Remember(time.Now())
 	}
-	a.routes, a.shared = routes.NewMap(ctx, a.state.Sites), compose.NewShared(&a.state.Lists)
+	a.routes, a.shared = routes.NewMap(ctx, a.state.Sites, a.newEnforcer), compose.NewShared(&a.state.Lists)
 	a.env = source.Env{Context: a.state.Context, Storage: a.config.Storage, Log: a.log}
-	return errors.Join(a.loadVerifier(), a.loadKeys(), registerMetrics(ctx),
+	err = errors.Join(a.loadVerifier(), a.loadKeys(), registerMetrics(ctx),
 		a.events.On("started", onEvent(a.run)), a.events.On("stopping", onEvent(a.stopping)))
+	if err != nil {
+		return err
+	}
+	return a.routes.Validate() // last, since it may provision the handlers
 }
 
 // acquire takes references to what outlives a reload. That borrows the log of whichever config
@@ -165,190 +161,82 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := h.check(h.app); err != nil {
 		return err
 	}
-	h.directive = routes.Directive{Handler: h, Policy: h.newPolicy()}
-	d := &h.directive
-	d.Server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	if d.Options, err = setOptions(h); err != nil {
+	d := h.Directive()
+	if err := cmp.Or(h.loadRules(), h.loadPage(), h.loadExemptions(ctx)); err != nil {
 		return err
 	}
-	if d.Source, err = h.newSource(); err != nil {
-		return err
-	}
-	if len(d.Options) > 0 || !d.Source.IsOwn() {
-		d.Source.Mode = h.describeMode()
-	}
-	if err := h.provisionChallenge(); err != nil {
-		return err
-	}
-	if len(h.ExemptRaw) > 0 {
-		if d.Policy.Exempt, err = h.loadExemptions(ctx); err != nil {
-			return fmt.Errorf("exempt: %w", err)
-		}
-	}
-	h.app.routes.Add(d)
-	h.app.hasTraps = h.app.hasTraps || len(h.Traps) > 0
+	d.Exempt = h.exempt
+	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	h.app.routes.Add(d, server)
 	return nil
 }
 
-func (h *Handler) newSource() (s *site.Source, err error) {
-	additions := &compose.Additions{Catalogue: h.app.catalogue, Disallow: h.selectAll(h.Disallow), Traps: h.Traps, Grants: h.grants(), Signals: h.Signals, Shared: h.app.shared}
-	for _, name := range h.WildcardBinds {
-		additions.WildcardBinds = append(additions.WildcardBinds, bots.Category(name))
+// Directive implements [routes.Handler].
+func (h *Handler) Directive() *routes.Directive {
+	if h.directive == nil {
+		h.directive = &routes.Directive{
+			Handler: h, HasOptions: asKey(h) != "", Mode: h.Mode, ExemptRaw: h.ExemptRaw,
+			Source: asKey(&Handler{File: h.File, Text: h.Text}),
+			Lines:  asKey(&Handler{Disallow: h.Disallow, Presets: h.Presets, For: h.For, Include: h.Include, Traps: h.Traps}),
+		}
 	}
-	for _, name := range h.Presets {
-		p, _ := preset.Get(name) // it has been checked
-		additions.Presets = append(additions.Presets, p)
+	return h.directive
+}
+
+// asKey returns a text that is equal for equal options, and empty for none.
+func asKey(options *Handler) string {
+	data, _ := json.Marshal(options) // it was JSON before
+	return strings.TrimSuffix(string(data), "{}")
+}
+
+func (h *Handler) loadRules() (err error) {
+	if h.File != "" {
+		h.file, err = site.OpenFile(expand(h.File))
+	} else if h.Text != nil {
+		h.text, err = site.Compile(*h.Text)
+	}
+	if err != nil {
+		return fmt.Errorf("loading robots.txt: %w", err)
 	}
 	for _, location := range h.Include {
-		if err := additions.Include(expand(location)); err != nil {
-			return nil, fmt.Errorf("include: %w", err)
-		}
-	}
-	switch {
-	case h.File != "":
-		s, err = site.FromFile(expand(h.File), additions)
-	case h.Text != nil:
-		s, err = site.FromText(*h.Text, additions)
-	default:
-		refresh := cmp.Or(time.Duration(h.Refresh), defaultRefresh)
-		s = site.FromHosts(site.Own{Refresh: refresh, Log: h.app.log, Addr: routes.ClientAddr, Prepare: h.app.routes.PrepareFetch}, additions)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("loading robots.txt: %w", err)
-	}
-	return s, nil
-}
-
-func (h *Handler) describeMode() string {
-	switch mode := cmp.Or(h.Mode, modeEnforce); {
-	case h.Challenge == nil:
-		return mode
-	case mode == modeEnforce && h.Challenge.Mode == modeReport:
-		return "enforce, challenge in report"
-	default:
-		return mode + ", with challenge"
-	}
-}
-
-// setOptions returns the names of the options that h has.
-func setOptions(h *Handler) ([]string, error) {
-	var options map[string]json.RawMessage
-	data, err := json.Marshal(h)
-	if err == nil {
-		err = json.Unmarshal(data, &options)
-	}
-	return slices.Sorted(maps.Keys(options)), err
-}
-
-// selectAll returns the bots for names that have been checked.
-func (h *Handler) selectAll(names []string) []*bots.Bot {
-	var all []*bots.Bot
-	for _, name := range names {
-		selected, _ := h.app.catalogue.Select(name)
-		all = append(all, selected...)
-	}
-	return all
-}
-
-func (h *Handler) newPolicy() *enforce.Policy {
-	p := enforce.NewPolicy(nil, h.app.state.Budgets) // it gets its site once its place is known
-	if h.app.redis != nil {
-		p.Budgets = h.app.redis
-	}
-	p.Advisor, p.Verifier, p.Ledger = h.app.advisor, h.app.verifier, &h.app.state.Ledger
-	p.Locate, p.Unmasker = h.peer, p.Verifier.Unmasker(h.selectAll(h.Unmask))
-	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
-	p.Signals = h.Signals
-	if h.Zone != "" {
-		p.Zone = zonePrefix + h.Zone
-	}
-	if h.Grace != nil {
-		p.Grace = time.Duration(*h.Grace)
-	}
-	if d := h.CrawlDelay; d != nil {
-		p.Burst, p.MaxDelay = cmp.Or(d.Burst, p.Burst), cmp.Or(time.Duration(d.Max), p.MaxDelay)
-		p.DefaultDelay, p.ReportDelay = time.Duration(d.Default), d.Mode == modeReport
-	}
-	if len(h.Traps) > 0 {
-		p.Traps = enforce.NewTraps(h.Traps, h.app.state.Bans, cmp.Or(time.Duration(h.BanFor), defaultBanFor), h.app.announceBan)
-	}
-	p.WildcardBinds, p.ExemptCategories, p.ExemptBots = map[bots.Category]bool{}, map[bots.Category]bool{}, map[*bots.Bot]bool{}
-	for _, name := range h.WildcardBinds {
-		p.WildcardBinds[bots.Category(name)] = true
-	}
-	for _, name := range h.ExemptBots {
-		if category, err := bots.ParseCategory(strings.ToLower(name)); err == nil {
-			p.ExemptCategories[category] = true
-		} else {
-			p.ExemptBots[h.app.catalogue.Lookup(name)] = true
-		}
-	}
-	return p
-}
-
-func (h *Handler) loadExemptions(ctx caddy.Context) (func(*http.Request) bool, error) {
-	loaded, err := ctx.LoadModule(h, "ExemptRaw")
-	if err != nil {
-		return nil, err
-	}
-	var sets caddyhttp.MatcherSets
-	if err := sets.FromInterface(loaded); err != nil {
-		return nil, err
-	}
-	return func(r *http.Request) bool {
-		match, err := sets.AnyMatchWithError(r)
+		list, err := h.app.shared.Include(expand(location))
 		if err != nil {
-			h.app.warnOfMatcher(err)
+			return fmt.Errorf("include: %w", err)
 		}
-		return match || err != nil // when unsure, let it through
-	}, nil
+		h.lists = append(h.lists, list)
+	}
+	return nil
+}
+
+func (h *Handler) loadPage() error {
+	if h.Challenge == nil || h.Challenge.Page == "" {
+		return nil
+	}
+	path := expand(h.Challenge.Page)
+	file, err := source.OpenFile(path, page.MaxSize, func(text string) (*page.Template, error) { return page.Parse(path, text) })
+	if err != nil {
+		return fmt.Errorf("challenge: page: %w", err)
+	}
+	h.page = file.Copy().Value
+	return nil
+}
+
+func (h *Handler) loadExemptions(ctx caddy.Context) error {
+	if len(h.ExemptRaw) == 0 {
+		return nil
+	}
+	loaded, err := ctx.LoadModule(h, "ExemptRaw")
+	if err == nil {
+		err = h.exempt.FromInterface(loaded)
+	}
+	if err != nil {
+		return fmt.Errorf("exempt: %w", err)
+	}
+	return nil
 }
 
 // expand fills in the global placeholders, such as {env.NAME}, in an option.
 func expand(option string) string { return caddy.NewReplacer().ReplaceKnown(option, "") }
-
-// provisionChallenge sets up the page, which bans use too, and the challenge if
-// there is one.
-func (h *Handler) provisionChallenge() error {
-	h.page = page.BuiltIn()
-	c := h.Challenge
-	if c == nil {
-		return nil
-	}
-	if c.Page != "" {
-		path := expand(c.Page)
-		file, err := source.OpenFile(path, page.MaxSize, func(text string) (*page.Template, error) { return page.Parse(path, text) })
-		if err != nil {
-			return fmt.Errorf("challenge: page: %w", err)
-		}
-		h.page = file.Copy().Value
-	}
-	except := slices.Clone(c.Except)
-	for _, p := range h.directive.Source.Additions.Presets {
-		except = append(except, p.Except...)
-	}
-	h.directive.Policy.Challenge = &challenge.Guard{
-		After: *cmp.Or(c.After, new(challenge.DefaultAfter)), PassFor: cmp.Or(time.Duration(c.PassFor), challenge.DefaultPassFor),
-		Except: robots.Parse(robots.Parse("").DisallowEverywhere(except)).Wildcard(), Report: c.Mode == modeReport,
-		Keys: h.app.keys, State: h.app.state.Challenges,
-	}
-	return nil
-}
-
-func (h *Handler) grants() (grants []compose.Grant) {
-	for _, f := range h.For {
-		g := compose.Grant{Wildcard: slices.Contains(f.Bots, "*"), Bots: h.selectAll(f.names()), Delay: time.Duration(f.CrawlDelay)}
-		// Allow comes first, for the simple crawlers that stop at the first match.
-		for _, pattern := range f.Allow {
-			g.Rules = append(g.Rules, robots.Rule{Allow: true, Value: pattern})
-		}
-		for _, pattern := range f.Disallow {
-			g.Rules = append(g.Rules, robots.Rule{Value: pattern})
-		}
-		grants = append(grants, g)
-	}
-	return grants
-}
 
 // expandURL is expand, but escapes what it fills in as a user or password.
 func expandURL(rawURL string) string {

@@ -47,7 +47,7 @@ const forwardedFor = "X-Forwarded-For"
 var forwardingHeaders = []string{forwardedFor, "Forwarded", "X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip"}
 
 // peer returns Caddy's client address, and how far it can be believed.
-func (h *Handler) peer(r *http.Request, site string) verify.Peer {
+func (e *enforcer) peer(r *http.Request, site string) verify.Peer {
 	p, trusted := verify.Peer{Addr: routes.ClientAddr(r)}, routes.IsTrusted(r)
 	if !trusted {
 		p.Forwarded = forwardedAddresses(r, forwardingHeaders...)
@@ -59,10 +59,10 @@ func (h *Handler) peer(r *http.Request, site string) verify.Peer {
 		p.Via = verify.Localhost
 	case trusted && isRemoteAddr(r, p.Addr):
 		p.Via = verify.TrustedProxy
-	case trusted && h.believesFirstAddress(r):
+	case trusted && e.believesFirstAddress(r):
 		p.Forgeable = len(forwardedAddresses(r, forwardedFor)) > 1
-		if h.directive.Policy.Verifier != nil || h.directive.Policy.Traps != nil {
-			h.app.advisor.Forgeable()
+		if e.policy.Verifier != nil || e.policy.Traps != nil {
+			e.app.advisor.Forgeable()
 		}
 	}
 	return p
@@ -106,11 +106,11 @@ func isRemoteAddr(r *http.Request, addr netip.Addr) bool {
 
 // believesFirstAddress reports whether Caddy took the client's address from the
 // left of X-Forwarded-For, where a proxy that appends leaves what the client sent.
-func (h *Handler) believesFirstAddress(r *http.Request) bool {
-	if h.directive.Server == nil || h.directive.Server.TrustedProxiesStrict > 0 {
+func (e *enforcer) believesFirstAddress(r *http.Request) bool {
+	if e.server == nil || e.server.TrustedProxiesStrict > 0 {
 		return false
 	}
-	for _, name := range h.directive.Server.ClientIPHeaders {
+	for _, name := range e.server.ClientIPHeaders {
 		if name = http.CanonicalHeaderKey(name); len(r.Header[name]) > 0 {
 			return name == forwardedFor
 		}

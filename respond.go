@@ -17,96 +17,71 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/internal/routes"
-	"github.com/caddyrobots/caddy-robots/internal/site"
-	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 const plainText = "text/plain; charset=utf-8"
 
 // respond carries out a decision, which is nil if there is none.
-func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+func (e *enforcer) respond(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
 	if d != nil && d.Watches() {
-		return h.passWatched(w, r, d, next)
+		return e.passWatched(w, r, d, next)
 	}
 	if d == nil || !d.Enforced {
-		return h.pass(w, r, next)
+		return e.pass(w, r, d, next)
 	}
 	//exhaustive:enforce
 	switch d.Verdict {
 	case enforce.Allow:
-		return h.pass(w, r, next)
+		return e.pass(w, r, d, next)
 	case enforce.Throttle:
 		w.Header()["Retry-After"] = []string{wholeSeconds(d.RetryAfter)}
-		return h.refuse(w, r, d)
+		return e.refuse(w, r, d)
 	case enforce.Block:
-		return h.refuse(w, r, d)
+		return e.refuse(w, r, d)
 	case enforce.Challenge:
 		makeUncacheable(w)
-		h.page.Write(w, h.pageContent(r, d))
+		e.page.Write(w, e.pageContent(r, d))
 		return nil
 	}
 	return fmt.Errorf("unknown verdict %q", d.Verdict)
 }
 
-// pass lets a request go on, unless it is for a robots.txt that the handler makes.
-func (h *Handler) pass(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if !h.directive.Site.Serves() || !robots.IsRobotsTxt(originalTarget(r)) || r.Method != http.MethodGet && r.Method != http.MethodHead {
-		return next.ServeHTTP(w, r)
+// pass lets a request go on, or answers it if it is for /robots.txt.
+func (e *enforcer) pass(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+	if reads := r.Method == http.MethodGet || r.Method == http.MethodHead; reads && robots.IsRobotsTxt(originalTarget(r)) {
+		return e.serveRules(w, r, d, next)
 	}
-	rules := h.rulesToServe(r)
-	if rules == nil {
-		// The site's answer lacks the added lines, so no cache may pass it to others.
-		makeUncacheable(w)
-		return next.ServeHTTP(uncacheable{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}}, r)
-	}
-	w.Header().Set("Content-Type", plainText)
-	w.Header().Set("Etag", `"`+rules.Hash+`"`)
-	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(rules.Text()))
-	return nil
+	return next.ServeHTTP(w, r)
 }
 
 // passWatched passes a request, and tells the policy what it was answered with.
-func (h *Handler) passWatched(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+func (e *enforcer) passWatched(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
 	response := caddyhttp.NewResponseRecorder(w, nil, nil)
 	err := next.ServeHTTP(response, r)
 	if status := cmp.Or(response.Status(), http.StatusOK); err == nil && status/100 == 2 {
-		h.directive.Policy.Served(d, originalTarget(r), w.Header().Get("Content-Type"), time.Now())
+		e.policy.Served(d, originalTarget(r), w.Header().Get("Content-Type"), time.Now())
 	}
 	return err
 }
 
-// rulesToServe returns the snapshot that is enforced, or nil if the site must answer.
-func (h *Handler) rulesToServe(r *http.Request) *snapshot.Rules {
-	if h.directive.Site.IsOwn() && r.Header[routes.LoopHeader] != nil {
-		return nil
-	}
-	host := enforce.Site(r.Host)
-	rules := h.directive.Site.Find(site.Query{Host: host, HTTP: r, Now: time.Now(), Patience: site.Long, Serving: true})
-	if rules.Provisional {
-		return nil
-	}
-	return rules.Rules
-}
-
 // refuse answers a request that must not reach the site.
-func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Decision) error {
+func (e *enforcer) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Decision) error {
 	makeUncacheable(w)
 	header := w.Header()
 	if d.Bot == "" {
 		// It may be a person, who needs the page's button whatever handle_errors says.
-		h.writeBanPage(w, r, d)
+		e.writeBanPage(w, r, d)
 		return nil
 	}
 	body := explain(d)
-	if h.HandleErrors {
+	if e.HandleErrors {
 		// The error routes may set Cache-Control anew, but no cache reuses this.
 		header["Vary"] = []string{"*"}
 		return caddyhttp.Error(d.Status(), errors.New(body))
 	}
-	if h.Contact != "" {
-		body += "\nContact: " + h.Contact
+	if e.Contact != "" {
+		body += "\nContact: " + e.Contact
 	}
 	header["Content-Type"] = []string{plainText}
 	w.WriteHeader(d.Status())
@@ -143,19 +118,23 @@ func explain(d *enforce.Decision) string {
 
 // publish shows a decision to the placeholders and the access log. For a person
 // d is nil, and the placeholders are empty: unknown ones would stay as braces.
-func (h *Handler) publish(r *http.Request, d *enforce.Decision) {
-	repl := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
+func (e *enforcer) publish(r *http.Request, d *enforce.Decision) {
+	repl := replacerOf(r)
 	if d == nil || d.Verdict == "" {
 		repl.Map(personPlaceholders)
 		return
 	}
 	repl.Map((*published)(d).placeholder)
-	if h.directive.Server != nil && h.directive.Server.Logs == nil {
+	if e.server != nil && e.server.Logs == nil {
 		return
 	}
 	if fields, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
 		fields.Set(zap.Object("robots", (*published)(d)))
 	}
+}
+
+func replacerOf(r *http.Request) *caddy.Replacer {
+	return r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
 }
 
 var personPlaceholders = new(published).placeholder

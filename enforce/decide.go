@@ -36,6 +36,9 @@ func (p *Policy) Decide(r *Request, now time.Time) Decision {
 	f := facts{Policy: p, Request: *r, now: now}
 	f.identify(target)
 	ruling := f.judge(target)
+	if ruling.visits || ruling.verdict == Block && ruling.hit == nil {
+		ruling.cause = f.asServed(ruling.cause)
+	}
 	if !r.DryRun {
 		f.commit(&ruling)
 	}
@@ -48,7 +51,7 @@ func (f *facts) judge(target robots.Target) ruling {
 	case f.isPerson() && !f.mayStopPerson(target):
 		return ruling{}
 	case robots.IsRobotsTxt(f.Target):
-		return allow(RobotsTxt)
+		return f.readsRules()
 	case isOpen(f.Target, target):
 		return allow(OpenPath)
 	case f.isExempt():

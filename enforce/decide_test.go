@@ -17,6 +17,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
@@ -53,7 +54,7 @@ func (s *fixture) edit(text string) {
 	if s.set != nil {
 		s.set.Remember(s.now)
 	}
-	rules, _ := site.FromText(text, &compose.Additions{Catalogue: bots.Default(), Traps: s.traps}) // no test's text is too large
+	rules := &site.Source{Text: snapshot.Compile(text), Additions: &compose.Additions{Catalogue: bots.Default(), Traps: s.traps}}
 	s.Rules = site.New(rules, site.Place{Names: []string{"a.test"}})
 	s.set = s.tables.NewSet([]*site.Site{s.Rules}, s.now)
 	s.set.Update(s.now)

@@ -102,6 +102,7 @@ const (
 	NotBound   Reason = "not_bound" // no group binds this bot or method
 	Allowed    Reason = "allowed"
 	Grace      Reason = "grace"       // earlier rules allowed it
+	NotServed  Reason = "not_served"  // a search engine cannot read the line
 	WorkCap    Reason = "work_cap"    // matching was abandoned
 	NotCrawled Reason = "not_crawled" // a dry run's, for a page that a crawl would have challenged
 )
@@ -138,13 +139,17 @@ type Decision struct {
 	Delay      time.Duration // that the bot must keep
 	RetryAfter time.Duration
 
+	// Reader is the search engine that asks for /robots.txt, if one does. The caller must
+	// tell the site what it is served.
+	Reader *bots.Bot
+
 	watch watch
 }
 
 // A Cause is the line that led to a decision. The zero value is none.
 type Cause struct {
 	Key, Value string
-	Line       int // of the served file; 0 for an option of the config
+	Line       int // of the served file; 0 if that lacks it
 }
 
 // String returns the line's text.

@@ -58,18 +58,18 @@ func (f *facts) peer() verify.Peer {
 // rules returns the site's rules, or nil.
 func (f *facts) rules() *snapshot.Rules {
 	if !f.sought {
-		f.found, f.sought = f.find(), true
+		f.found, f.sought = f.Rules.Find(f.query()), true
 	}
 	// A search engine that is refused may not come back, and the owner's file may
 	// turn out to let it in.
-	if f.found.Provisional && needsLeeway(f.category) && f.verified != verify.Impostor {
+	if f.found.Provisional && f.category.Ranks() && f.verified != verify.Impostor {
 		return nil
 	}
 	return f.found.Rules
 }
 
-func (f *facts) find() site.Found {
-	return f.Rules.Find(site.Query{Host: f.Site, HTTP: f.HTTP, Now: f.now, Patience: f.patience(), DryRun: f.DryRun})
+func (f *facts) query() site.Query {
+	return site.Query{Host: f.Site, HTTP: f.HTTP, Now: f.now, Patience: f.patience(), DryRun: f.DryRun}
 }
 
 // patience returns how long the request may wait for rules. Only a crawler has

@@ -34,7 +34,7 @@ func (f *facts) identify(target robots.Target) {
 		if f.bot != nil {
 			f.category = f.bot.Category
 		}
-		if name, _ = f.namedGroup(); name != "" {
+		if name, _ = f.namedGroup(nil); name != "" {
 			f.bot = nil
 		}
 	}
@@ -65,18 +65,19 @@ func (f *facts) byAddress() *bots.Bot {
 	return f.Unmasker.Find(f.peer(), f.bot, f.now)
 }
 
-// namedGroup returns the first of the client's own names that the file has a group
-// for, with or without a version that is attached to it.
-func (f *facts) namedGroup() (string, *robots.Group) {
+// namedGroup returns the first of the client's own names that a file has a group
+// for, with or without a version that is attached to it. A nil file is the site's rules.
+func (f *facts) namedGroup(file *robots.File) (string, *robots.Group) {
 	for _, name := range [...]string{cmp.Or(f.Client.Names[0], f.Client.Suffix), f.Client.Names[1], f.Client.Names[2]} {
 		if name == "" || f.rules() == nil {
 			break
 		}
-		if g := f.rules().Named(name); g != nil {
+		file = cmp.Or(file, f.rules().File)
+		if g := file.Named(name); g != nil {
 			return name, g
 		}
-		if bare := withoutVersion(name); bare != name && f.rules().Named(bare) != nil {
-			return name, f.rules().Named(bare)
+		if bare := withoutVersion(name); bare != name && file.Named(bare) != nil {
+			return name, file.Named(bare)
 		}
 	}
 	return "", nil

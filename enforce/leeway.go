@@ -1,32 +1,69 @@
 package enforce
 
 import (
+	"net/http"
+	"slices"
+	"strings"
+
 	"github.com/caddyrobots/caddy-robots/internal/asset"
-	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// needsLeeway reports whether refusing such a bot could cost the site its ranking
-// or its ads: Google drops a page on a 403, and after two days of 429s.
-func needsLeeway(category bots.Category) bool { return category == bots.Search || category == bots.Ads }
-
 func (f *facts) hasLeeway() bool {
-	return !f.Strict && needsLeeway(f.category) && f.identity() != verify.Impostor
+	return !f.Strict && f.category.Ranks() && f.identity() != verify.Impostor
 }
 
-// inGrace reports whether rules that the crawler may still hold allow the target.
+// public returns the file that the client would get at /robots.txt now.
+func (f *facts) public(patience site.Patience) *snapshot.Rules {
+	q := f.query()
+	q.Patience = max(q.Patience, patience)
+	return f.Rules.Public(q, f.found)
+}
+
+// lastRead returns the files that a search engine was served within the grace.
+func (f *facts) lastRead() []*snapshot.Rules {
+	if f.bot == nil || f.Grace == 0 {
+		return nil
+	}
+	return f.Rules.LastRead(f.query(), f.bot, f.now.Add(-f.Grace))
+}
+
+// anyAllows reports whether the readable part of one of some files lets the bot fetch the target.
+func (f *facts) anyAllows(target robots.Target, files ...*snapshot.Rules) bool {
+	return slices.ContainsFunc(files, func(file *snapshot.Rules) bool { return f.match(f.groupIn(file.Readable()), target).Allowed() })
+}
+
+// isNotServed reports whether a search engine is disallowed only by lines that it cannot get from
+// /robots.txt. A refusal can cost a page, so it waits for a fetch that may change that.
+func (f *facts) isNotServed(target robots.Target) bool {
+	return f.hasLeeway() && f.anyAllows(target, f.public(site.Always))
+}
+
+// inGrace reports whether rules that a search engine may still hold allow the target.
 func (f *facts) inGrace(target robots.Target) bool {
-	if f.Grace == 0 || !f.hasLeeway() || f.identity() != verify.Verified {
+	if !f.hasLeeway() {
 		return false
 	}
-	for _, earlier := range f.Rules.Earlier(f.Site, f.now.Add(-f.Grace)) {
-		if f.match(f.groupIn(earlier.File), target).Allowed() {
-			return true
-		}
+	return f.anyAllows(target, f.lastRead()...) || f.identity() == verify.Verified && f.wasOpen(target)
+}
+
+// wasOpen reports whether the rules allowed the target at some time within the grace.
+func (f *facts) wasOpen(target robots.Target) bool {
+	return f.Grace > 0 && f.anyAllows(target, f.Rules.Earlier(f.Site, f.now.Add(-f.Grace))...)
+}
+
+// readsRules passes a request for /robots.txt. What a search engine is given there is watched.
+func (f *facts) readsRules() ruling {
+	r := allow(RobotsTxt)
+	isPlain := f.Method == http.MethodGet && !strings.Contains(f.Target, "?")
+	if isPlain && f.category.Ranks() && f.identity() != verify.Impostor {
+		r.reader = f.bot
 	}
-	return false
+	return r
 }
 
 // mayBeAnother reports whether this may be another bot that sends the same User-Agent, and
@@ -42,7 +79,7 @@ func (f *facts) mayBeAnother(target robots.Target) bool {
 // was read as it was meant.
 func (f *facts) cannotReadTheLine(target robots.Target) bool {
 	written := f.rules().AsWritten()
-	return needsLeeway(f.category) && written != f.rules().File && f.match(f.groupIn(written), target).Allowed()
+	return f.category.Ranks() && written != f.rules().File && f.match(f.groupIn(written), target).Allowed()
 }
 
 // asksForAsset reports whether the request's headers say that it is for part of a page.

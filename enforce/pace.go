@@ -8,6 +8,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/asset"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -15,19 +16,34 @@ import (
 
 // A pace is the delay that a request is held to. The zero value is none.
 type pace struct {
+	delay  robots.Delay
 	limit  ratelimit.Limit
 	spends bool
 }
 
-// delay returns the bot's Crawl-delay, which has no line if it is the default.
+// delay returns the bot's Crawl-delay, which has no line if it is the default. For a search engine
+// it is the shortest in the files that it may be going by.
 func (f *facts) delay() robots.Delay {
-	g := f.group()
-	if written := f.rules().AsWritten(); written != f.rules().File && needsLeeway(f.category) {
-		if other := f.groupIn(written); other == nil || g != nil && other.Delay.Duration < g.Delay.Duration {
-			g = other
+	delay := f.delayIn(f.rules().File)
+	if delay.Duration == 0 || !f.category.Ranks() {
+		return delay
+	}
+	files := []*robots.File{f.rules().AsWritten()}
+	if f.hasLeeway() && !f.bot.IgnoresDelay {
+		for _, rules := range append(f.lastRead(), f.public(site.Never)) {
+			files = append(files, rules.Readable())
 		}
 	}
-	if g != nil && g.Delay.Line != 0 {
+	for _, file := range files {
+		if other := f.delayIn(file); other.Duration < delay.Duration {
+			delay = other
+		}
+	}
+	return delay
+}
+
+func (f *facts) delayIn(file *robots.File) robots.Delay {
+	if g := f.groupIn(file); g != nil && g.Delay.Line != 0 {
 		return g.Delay
 	}
 	return robots.Delay{Duration: f.DefaultDelay}
@@ -35,8 +51,12 @@ func (f *facts) delay() robots.Delay {
 
 // paced adds the bot's delay to a ruling that allows its request.
 func (f *facts) paced(r ruling, target robots.Target) ruling {
-	limit := ratelimit.Limit{Delay: min(f.delay().Duration, f.MaxDelay), Burst: f.Burst, Slack: f.Slack}
-	if r.verdict != Allow || limit.Delay <= 0 {
+	if r.verdict != Allow {
+		return r
+	}
+	delay := f.delay()
+	limit := ratelimit.Limit{Delay: min(delay.Duration, f.MaxDelay), Burst: f.Burst, Slack: f.Slack}
+	if limit.Delay <= 0 {
 		return r
 	}
 	if f.signed && f.Client.Browser && (challenge.Classify(f.HTTP.Header, f.Secure) == challenge.NoPage || asset.IsPath(target.Path())) {
@@ -59,7 +79,7 @@ func (f *facts) paced(r ruling, target robots.Target) ruling {
 	// Requests that waited together for the rules go on in no order, which says
 	// nothing of the bot's pace.
 	waited := f.found.Waited
-	r.pace = pace{limit, waited == 0 || waited < limit.Delay-limit.Tolerance()}
+	r.pace = pace{delay, limit, waited == 0 || waited < limit.Delay-limit.Tolerance()}
 	return r
 }
 
@@ -77,12 +97,10 @@ func (f *facts) spend(r *ruling) {
 	if r.retryAfter = f.Budgets.Take(key, r.pace.limit, f.now); r.retryAfter == 0 {
 		return
 	}
-	delay := f.delay()
+	delay := r.pace.delay
 	r.watch = watch{}
-	r.verdict, r.reason, r.cause = Throttle, CrawlDelay, Cause{"Crawl-delay", delay.Value, delay.Line}
+	r.verdict, r.reason, r.cause = Throttle, CrawlDelay, f.asServed(Cause{"Crawl-delay", delay.Value, delay.Line})
 	if delay.Line == 0 {
 		r.cause = Cause{Key: "crawl_delay default", Value: f.DefaultDelay.String()}
-	} else if f.found.Provisional {
-		r.cause.Line = 0
 	}
 }

@@ -20,7 +20,7 @@ func (f *facts) underWildcard() bool {
 
 // unbound passes a bot that no group binds.
 func (f *facts) unbound() ruling {
-	if f.found.Provisional {
+	if f.found.Provisional || f.found.Withheld {
 		return allow(NoRules)
 	}
 	return allow(NotBound)
@@ -34,7 +34,7 @@ func (f *facts) groupIn(file *robots.File) (g *robots.Group) {
 	if f.bot != nil {
 		g = file.ForTokens(f.bot.Tokens)
 	} else {
-		_, g = f.namedGroup()
+		_, g = f.namedGroup(file)
 	}
 	if g == nil && f.crawler && (f.bot != nil || f.reads()) {
 		g = file.Wildcard()
@@ -72,11 +72,13 @@ func (f *facts) byRules(target robots.Target) ruling {
 	case m.Allowed() && f.objection(target).Line != 0:
 		return block(Signal, f.objection(target))
 	case m.Allowed():
-		if f.found.Provisional {
+		if f.found.Provisional || f.found.Withheld && m.Rule == nil {
 			r.reason = NoRules
 		}
 	case f.mayBeAnother(target) || f.cannotReadTheLine(target):
 		r.cause = Cause{}
+	case f.isNotServed(target):
+		r.reason, r.cause.Line = NotServed, 0
 	case f.inGrace(target):
 		r.reason = Grace
 	default:

@@ -7,6 +7,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -25,6 +26,7 @@ type ruling struct {
 	visits   bool              // it is a page request on a Disallow line
 	binds    challenge.Program // has entered a trap
 	watch    watch
+	reader   *bots.Bot
 
 	byChallenge bool // only the challenge option refuses it
 
@@ -37,8 +39,7 @@ func block(reason Reason, cause Cause) ruling {
 	return ruling{verdict: Block, reason: reason, cause: cause}
 }
 
-// causeOf returns a rule as the cause of a decision. Provisional rules are in no
-// file that is served, so they have no line.
+// causeOf returns a rule as the cause of a decision.
 func (f *facts) causeOf(r *robots.Rule) Cause {
 	if r == nil {
 		return Cause{}
@@ -47,10 +48,18 @@ func (f *facts) causeOf(r *robots.Rule) Cause {
 	if r.Allow {
 		cause.Key = "Allow"
 	}
-	if f.found.Provisional {
-		cause.Line = 0
-	}
 	return cause
+}
+
+// asServed returns a cause without its line, if /robots.txt does not have it there.
+func (f *facts) asServed(c Cause) Cause {
+	if c.Line == 0 {
+		return c
+	}
+	if public := f.public(site.Never); public != f.found.Rules && !public.Has(robots.Rule{Line: c.Line, Value: c.Value}) {
+		c.Line = 0
+	}
+	return c
 }
 
 // decision describes a ruling. A person's request is reported only if it is stopped.
@@ -61,7 +70,7 @@ func (f *facts) decision(r *ruling) Decision {
 	d := Decision{
 		Bot: f.name, Listed: f.bot != nil, Category: cmp.Or(f.category, bots.Browser), Identity: cmp.Or(f.verified, verify.Unchecked),
 		Verdict: r.verdict, Reason: r.reason, Enforced: f.enforces(r),
-		Group: r.group, Cause: r.cause, Delay: r.pace.limit.Delay, RetryAfter: r.retryAfter, watch: r.watch,
+		Group: r.group, Cause: r.cause, Delay: r.pace.limit.Delay, RetryAfter: r.retryAfter, Reader: r.reader, watch: r.watch,
 	}
 	if f.isPerson() && r.reason == Crawling {
 		d.Bot, d.Category = f.programName(), bots.Crawler

@@ -9,6 +9,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -41,6 +42,9 @@ func CheckTrap(path string) error {
 	}
 	return nil
 }
+
+// BanFor returns how long a ban lasts.
+func (t *Traps) BanFor() time.Duration { return t.banFor }
 
 // At returns the trap that covers target, or "".
 func (t *Traps) At(target robots.Target) string {
@@ -114,6 +118,10 @@ func (f *facts) trapRule(target robots.Target) *robots.Rule {
 	}
 	group := f.rules().Wildcard()
 	if !f.isPerson() {
+		// A trap that the bot cannot have read of bans nobody.
+		if f.anyAllows(target, f.public(site.Never)) || f.wasOpen(target) || f.inGrace(target) {
+			return nil
+		}
 		group = f.group()
 	}
 	if m := group.Match(target); !m.Allowed() {

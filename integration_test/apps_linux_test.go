@@ -19,15 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/caddyrobots/caddy-robots/internal/testenv/apps"
-	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
-
-// recipe returns the site block under a heading of the docs, for the test's port.
-func recipe(tb testing.TB, heading string, oldNew ...string) string {
-	block := regexp.MustCompile("(?s)## " + heading + "\n\n```caddyfile\n\\S+ (.*?)```").FindStringSubmatch(corpus.ReadFile(tb, "../docs/recipes.md"))
-	require.NotNil(tb, block, heading)
-	return "http://:$PORT " + strings.NewReplacer(oldNew...).Replace(block[1])
-}
 
 func phpRecipe(tb testing.TB, heading, root string, app apps.App, oldNew ...string) string {
 	return recipe(tb, heading, append(oldNew, root, app.Root, "unix//run/php/php-fpm.sock", app.Address)...)

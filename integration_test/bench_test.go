@@ -108,3 +108,24 @@ func BenchmarkSitesWithOneFile(b *testing.B) {
 	b.ReportMetric(added(1), "1-site:MiB")
 	b.ReportMetric(added(100), "100-sites:MiB")
 }
+
+// BenchmarkManyForBlocks reports how much longer a config takes to load with ten times the blocks.
+func BenchmarkManyForBlocks(b *testing.B) {
+	b.ReportMetric(0, "ns/op")
+	for _, bots := range []string{"*", "seo"} {
+		load := func(blocks int) float64 {
+			var options []string
+			for i := range blocks {
+				options = append(options, fmt.Sprintf("for %s {\ndisallow /%d/\n}", bots, i))
+			}
+			began := time.Now()
+			s := start(b, unverified, inline(private, options...)+page)
+			require.Equal(b, 403, s.get(ahrefs, "/7/").status)
+			defer caddy.Stop()
+			return time.Since(began).Seconds()
+		}
+		few, many := load(900), load(9000)
+		b.ReportMetric(many, bots+":9000-s")
+		b.ReportMetric(many/few, bots+":9000/900")
+	}
+}

@@ -87,3 +87,10 @@ func TestLinksInTheDocs(t *testing.T) {
 		}
 	}
 }
+
+// recipe returns the site block under a heading of the docs, for the test's port.
+func recipe(tb testing.TB, heading string, oldNew ...string) string {
+	block := regexp.MustCompile("(?s)## " + heading + "\n\n```caddyfile\n\\S+ (.*?)```").FindStringSubmatch(corpus.ReadFile(tb, "../docs/recipes.md"))
+	require.NotNil(tb, block, heading)
+	return "http://:$PORT " + strings.NewReplacer(oldNew...).Replace(block[1])
+}

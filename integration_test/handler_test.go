@@ -118,8 +118,8 @@ func TestOtherDirectives(t *testing.T) {
 	s.load("", inline(rules+"Crawl-delay: 3600")+"root $DIR/www\ntemplates\nrespond /old included\nfile_server")
 	assert.Equal(t, "included", s.get(gptbot, "/page.html").body, "a template's include is not the bot's request")
 
-	s.load("", inline("User-agent: *\nCrawl-delay: 3600")+"handle {\n"+inline(closed+"Crawl-delay: 3600")+page+"}")
-	assert.Equal(t, "200 429", s.statuses("CCBot", "/,/"), "the first of two handlers decides")
+	s.load("", inline(closed)+"handle {\n"+inline("User-agent: *\nCrawl-delay: 3600")+page+"}")
+	assert.Equal(t, "200 429", s.statuses("CCBot", "/,/"), "two directives decide once")
 }
 
 func TestSpellings(t *testing.T) {

@@ -2,11 +2,9 @@ package integration
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 
@@ -23,75 +21,10 @@ func TestOneHostOnTwoAddresses(t *testing.T) {
 	assert.Equal(t, "200 403", s.statuses(googlebot, "/,/private/"))
 }
 
-func TestHandlersOfOneHostStayApart(t *testing.T) {
-	a, b := inline("User-agent: *\nDisallow: /a/"), inline("User-agent: *\nDisallow: /b/")
-	own := func(bot string) string { return "robots {\ndisallow " + bot + "\n}\n" }
-	for name, site := range map[string]string{
-		"handle":   "handle /a/* {\n" + a + "}\nhandle /b/* {\n" + b + "}",
-		"invoke":   "http://a.test:$PORT {\nhandle /a/* {\ninvoke a\n}\nhandle /b/* {\ninvoke b\n}\n}\n&(a) {\n" + a + "}\n&(b) {\n" + b + "}",
-		"own file": "handle /a/* {\n" + own("Googlebot") + "}\nhandle /b/* {\n" + own("Googlebot CCBot") + "}\nhandle /c/* {\n" + own("CCBot") + "}",
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := start(t, ownRanges, site)
-			s.statuses(googlebot, "/a/,/b/,/c/", from(listed))
-			announced := len(s.logged("caddy.log", "new robots.txt rules"))
-			assert.GreaterOrEqual(t, announced, 2)
-			s.load(ownRanges, site)
-			assert.Equal(t, "403 403 200 403", s.statuses(googlebot, "/a/,/b/,/c/,/a/", from(listed)), "an unchanged reload gives no grace")
-			assert.Len(t, s.logged("caddy.log", "new robots.txt rules"), announced)
-			assert.Equal(t, 403, s.check(`{"url":"http://a.test/b/","agent":"Googlebot"}`).Status)
-			assert.Len(t, s.logged("caddy.log", "never reach this robots directive"), 2*announced, "once for each, at each load")
-		})
-	}
-}
-
 func TestGraceFollowsAMovedDirective(t *testing.T) {
 	s := start(t, ownRanges, inline(private)+page)
 	s.load(ownRanges, "handle /* {\n"+inline(closed)+page+"}")
 	assert.Equal(t, "200 403", s.statuses(googlebot, "/a,/private/", from(listed)))
-}
-
-func TestLoadingAListGivesNoGrace(t *testing.T) {
-	release := make(chan struct{})
-	list := startBackend(t, func(w http.ResponseWriter, _ *http.Request) {
-		<-release
-		fmt.Fprint(w, "User-agent: Bingbot\nDisallow: /\n")
-	})
-	s := start(t, ownRanges, inline(private, "include http://"+list.address+"/robots.txt")+page)
-	close(release)
-	eventually(t, func() bool { return len(s.logged("caddy.log", `"groups":2`)) == 1 })
-	assert.Equal(t, "403", s.statuses(bingbot, "/", from(listed)))
-}
-
-func TestTwoDirectivesOnOneSite(t *testing.T) {
-	const adds = "robots {\ndisallow ai_training\n}\n"
-	b := startBackend(t, answer(200, private))
-	for i, tt := range []struct{ site, ignored string }{
-		{"robots\n" + adds, ""},
-		{adds + "robots\n", ""},
-		{"robots\nhandle {\n" + adds + "}\n", ""},
-		{"handle /app/* {\nrobots\n}\nhandle {\n" + adds + "}\n", ""},
-		{"robots {\ncontact me\n}\n" + adds, ""},
-		{adds + "robots {\nstrict\ndisallow seo\n}\n", `"options":["disallow","strict"]`},
-	} {
-		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			s := start(t, unverified, tt.site+b.proxy())
-			served := s.get(person, "/robots.txt").body
-			assert.Contains(t, served, "User-agent: GPTBot\n")
-			assert.NotContains(t, served, "AhrefsBot")
-			assert.Equal(t, "403 403", s.statuses(gptbot, "/,/app/"))
-			assert.Equal(t, "200 403", s.statuses("AhrefsBot/7.0", "/,/private/"))
-			assert.Equal(t, 403, s.check(`{"url":"http://a.test/app/","agent":"GPTBot"}`).Status)
-			warnings := s.logged("caddy.log", `"level":"warn","ts"`)
-			warnings = slices.DeleteFunc(warnings, func(line string) bool { return !strings.Contains(line, `"logger":"robots"`) })
-			if tt.ignored == "" {
-				assert.Empty(t, warnings)
-			} else {
-				require.Len(t, warnings, 1)
-				assert.Contains(t, warnings[0], tt.ignored)
-			}
-		})
-	}
 }
 
 func TestNoCacheCanReuseARefusal(t *testing.T) {

@@ -141,11 +141,11 @@ func TestOwnFileAnswers(t *testing.T) {
 		"early hints":    {raw("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 200 OK\r\n\r\n" + fresh), newRules},
 		"empty":          {answer(200, ""), noRules},
 		"404":            {answer(404, fresh), noRules},
-		"403":            {answer(403, fresh), oldRules},
+		"403":            {answer(403, fresh), noRules},
 		"another host":   {answer(302, "", "Location: http://b.test/robots.txt"), noRules},
-		"500":            {answer(500, fresh), oldRules},
+		"503":            {answer(503, fresh), oldRules},
 		"429":            {answer(429, fresh), oldRules},
-		"a page":         {answer(200, "<!doctype html>"), oldRules},
+		"a page":         {answer(200, "<!doctype html>"), noRules},
 		"six redirects":  {redirects(6, answer(200, fresh)), oldRules},
 		"too large":      {answer(200, padded(fresh, 4<<20+1)), oldRules},
 		"gzip bomb":      {answer(200, testenv.Gzip(padded(fresh, 4<<20+1)), "Content-Encoding: gzip"), oldRules},
@@ -219,7 +219,7 @@ func TestDisallow(t *testing.T) {
 	}
 	assert.NotEmpty(t, s.logged("caddy.log", `nothing is added for them","site":"*","bots":["CCBot"]`))
 
-	for status, want := range map[int]string{401: "401 200", 503: "503 403"} {
+	for status, want := range map[int]string{401: "200 403", 503: "503 403"} {
 		b.set(answer(status, "no"))
 		host := fmt.Sprintf("Host: %d.test", status)
 		assert.Equal(t, want, s.statuses(gptbot, "/robots.txt,/", host))

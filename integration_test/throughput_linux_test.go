@@ -195,3 +195,22 @@ func BenchmarkThousandSites(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkManyStars reports the peak memory with a file of 4 MB that is nearly all stars.
+func BenchmarkManyStars(b *testing.B) {
+	b.ReportMetric(0, "ns/op")
+	for _, stars := range []int{2, 40, 100_000} {
+		var rules strings.Builder
+		rules.WriteString("User-agent: *\n")
+		for i := 0; rules.Len() < 39e5; i++ {
+			fmt.Fprintf(&rules, "Disallow: /%d%s\n", i, strings.Repeat("*a", stars))
+		}
+		s := newServer(b)
+		s.write("robots.txt", rules.String())
+		pid := s.runProcess(unverified, block("file $DIR/robots.txt")+page)
+		require.Equal(b, 200, s.get(googlebot, "/robots.txt").status)
+		s.google("/1" + strings.Repeat("a", 50))
+		time.Sleep(3 * time.Second) // for the first save
+		b.ReportMetric(peakMiB(b, pid), fmt.Sprint(stars, "-a-line:MiB"))
+	}
+}

@@ -13,7 +13,9 @@ import (
 //	"/" ─┬─ "a/" ── "*" ── ".pdf" ── "$"
 //	     └─ "b"
 //
-// so that matching costs by the length of the target, not the number of rules.
+// so that matching costs by the length of the target, not the number of rules. A run
+// of stars that does not branch, such as *a*b*, is one node. So a rule adds only a
+// few nodes, however many stars it has.
 
 // A node is a node of a trie. Its children lie side by side in File.nodes, in
 // the order of their first bytes, which the encoding keeps below 128.
@@ -90,7 +92,7 @@ func (f *File) compile() {
 	// Growing a slice of nodes would take several times its memory for a while.
 	nodes := len(bundles) + len(f.rules)*3/2
 	for _, r := range f.rules {
-		nodes += 2*strings.Count(r.Value, "*") + strings.Count(r.Value, "$")
+		nodes += 2*min(strings.Count(r.Value, "*"), 1) + min(strings.Count(r.Value, "$"), 1)
 	}
 	f.nodes = make([]node, 0, min(nodes, len(f.text)/4))
 	f.byName = make(map[string]*Group, len(bundles))
@@ -182,11 +184,18 @@ func (f *File) buildTrie(patterns []pattern, queue []span) []span {
 	return queue
 }
 
-// sharedLabel returns the '*', the '$' or the literal that a and b start with.
+// sharedLabel returns the run of stars, the '$' or the literal that a and b start with.
 func sharedLabel(a, b string) string {
 	n := 0
-	for n < len(a) && n < len(b) && a[n] == b[n] && a[n] != '*' && a[n] != '$' {
+	for n < len(a) && n < len(b) && a[n] == b[n] {
 		n++
 	}
-	return a[:max(n, 1)]
+	shared := a[:n]
+	if shared[0] == '*' {
+		return shared[:strings.LastIndexByte(shared, '*')+1]
+	}
+	if special := strings.IndexAny(shared, "*$"); special >= 0 {
+		return shared[:max(special, 1)]
+	}
+	return shared
 }

@@ -175,6 +175,40 @@ func (f *File) Inheritance(g *Group) Block {
 	return b
 }
 
+// Closing returns the rules that close all to a group's agents, but the particular paths that it
+// allows. If they are to replace the group, or if they must outrank it, they repeat its rules.
+// more are the rules that the agents get besides.
+//
+// Allow wins a tie, so "Allow: /" yields only to a longer pattern, such as "/*".
+func (f *File) Closing(g *Group, replaces bool, more []Rule) []Rule {
+	had := f.Inheritance(g)
+	closing := "/"
+	for _, r := range slices.Concat(had.Rules, had.joined) {
+		if r.Allow && r.coversAll() && !replaces && len(r.Value) >= len(closing) {
+			closing = "/" + strings.Repeat("*", len(r.Value))
+		}
+	}
+	outranked := slices.ContainsFunc(slices.Concat(had.Rules, more), func(r Rule) bool { return r.Allow && !r.coversAll() && len(r.Value) < len(closing) })
+	var rules []Rule
+	if replaces || outranked {
+		for _, r := range slices.Concat(had.Rules, more) {
+			if r.coversAll() {
+				continue
+			}
+			if !strings.HasSuffix(r.Value, "$") {
+				r.Value += closing[1:] // each grows alike, so their order stays
+			}
+			rules = append(rules, r)
+		}
+	}
+	return append(rules, Rule{Value: closing})
+}
+
+func (r Rule) coversAll() bool {
+	pattern, _ := compilePattern(r.Value)
+	return pattern == "" || pattern == "/" || pattern == "*/"
+}
+
 func (g *Group) has(s section) bool {
 	_, ok := slices.BinarySearch(g.roots, s.root)
 	return ok

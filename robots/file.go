@@ -5,6 +5,8 @@
 package robots
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +18,9 @@ import (
 
 // MaxSize is the size of the largest robots.txt that callers should accept.
 const MaxSize = 4 << 20
+
+// CrawlerLimit is the size at which Google and others stop reading a robots.txt.
+const CrawlerLimit = 500 << 10
 
 // A File is a parsed and compiled robots.txt. It is immutable, and so safe for
 // concurrent use.
@@ -75,8 +80,9 @@ type Group struct {
 	Line  int    // of the first User-agent line
 	Delay Delay
 
-	file  *File
-	roots []uint32 // a trie for each set of agents that includes the name
+	file   *File
+	offset int      // is added to the lines of its rules; see tail
+	roots  []uint32 // a trie for each set of agents that includes the name
 }
 
 // A section is a group as it is written: User-agent lines and what follows.
@@ -216,15 +222,45 @@ func (f *File) Counts() (groups, rules int) {
 	return groups + len(f.sections), rules + len(f.rules)
 }
 
-// IsPage reports whether the file is a web page that was sent in its place.
+// IsPage reports whether the file is a web page that was sent in its place. A page may quote
+// a User-Agent header, so only a rule or a delay makes it a robots.txt.
 func (f *File) IsPage() bool {
-	return len(f.sections) == 0 && f.tail == nil && strings.HasPrefix(strings.TrimLeft(f.text, " \t\r\n"), "<")
+	binds := slices.ContainsFunc(f.sections, func(s section) bool { return s.hasRule || s.ended })
+	return !binds && f.tail == nil && strings.HasPrefix(strings.TrimLeft(f.text, " \t\r\n"), "<")
 }
 
-// IsBinary reports whether the file is not text, as UTF-16 without a byte order
-// mark is not.
-func (f *File) IsBinary() bool {
-	return len(f.sections) == 0 && strings.Count(f.text, "\x00") > len(f.text)/4
+// BinaryLine returns the first line that is not text, or 0. Compressed data is not, nor are the
+// zeros that a crash leaves, nor is UTF-16 without a byte order mark.
+func (f *File) BinaryLine() int {
+	at := strings.IndexByte(f.text, 0)
+	if at < 0 && len(f.sections) == 0 {
+		at = strings.IndexFunc(f.text, func(r rune) bool { return r < '\t' })
+	}
+	if at < 0 {
+		return 0
+	}
+	return 1 + countLines(f.text[:at])
+}
+
+// Check reports why the file is no robots.txt, with the line that shows it.
+func (f *File) Check() error {
+	if line := f.BinaryLine(); line != 0 {
+		return fmt.Errorf("line %d is not text: the file is compressed, damaged, or UTF-16 without a byte order mark; save it as UTF-8", line)
+	}
+	if f.IsPage() {
+		return errors.New("line 1 begins a web page, not a robots.txt")
+	}
+	return nil
+}
+
+// Has reports whether the file has a rule on that very line.
+func (f *File) Has(r Rule) bool {
+	if f.tail != nil && r.Line > f.tail.offset {
+		r.Line -= f.tail.offset
+		return f.tail.Has(r)
+	}
+	i, found := slices.BinarySearchFunc(f.rules, r.Line, func(held Rule, line int) int { return held.Line - line })
+	return found && f.rules[i] == r
 }
 
 // SameRules reports whether f and other have the same agents and rules in the

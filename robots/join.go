@@ -1,21 +1,14 @@
 package robots
 
-import (
-	"slices"
-	"strings"
-	"sync"
-)
+import "strings"
 
 // A thousand sites may each add the same long list to a short file of their own. Compiling
 // the list for each would take a gigabyte, so a file can end in a tail that it shares.
-// Only the tail's line numbers differ between files, and those are shifted on first use.
+// Only the tail's line numbers differ between files, and those are shifted at each use.
 type tail struct {
 	*File
 	offset int // the number of lines before it
 
-	mu      sync.Mutex
-	shifted *File // the tail with rules of the right line numbers
-	groups  map[*Group]*Group
 }
 
 // Join returns the file that f's text followed by other's would be, without compiling either
@@ -29,16 +22,20 @@ func (f *File) Join(other *File) *File {
 			return nil
 		}
 	}
+	joined := *f
+	joined.text = f.Before(other)
+	joined.tail = &tail{File: other, offset: countLines(strings.TrimSuffix(joined.text, other.text))}
+	return &joined
+}
+
+// Before returns f's text followed by other's, so that no group of one is joined to the other's.
+func (f *File) Before(other *File) string {
 	var b strings.Builder
 	b.Grow(len(f.text) + len("\nDisallow:\n\n") + len(other.text))
 	b.WriteString(f.text)
 	startBlock(&b, f.endsOpen())
-	head := b.String()
 	b.WriteString(other.text)
-	joined := *f
-	joined.text = b.String()
-	joined.tail = &tail{File: other, offset: strings.Count(head, "\n") + strings.Count(head, "\r") - strings.Count(head, "\r\n")}
-	return &joined
+	return b.String()
 }
 
 // shift returns one of the tail's groups with the line numbers of the whole file.
@@ -46,23 +43,12 @@ func (t *tail) shift(g *Group) *Group {
 	if g == nil {
 		return nil
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.shifted == nil {
-		t.shifted, t.groups = &File{nodes: t.nodes, rules: slices.Clone(t.rules)}, make(map[*Group]*Group)
-		for i := range t.shifted.rules {
-			t.shifted.rules[i].Line += t.offset
-		}
+	shifted := *g
+	shifted.offset, shifted.Line = t.offset, g.Line+t.offset
+	if g.Delay.Line != 0 {
+		shifted.Delay.Line += t.offset
 	}
-	if t.groups[g] == nil {
-		shifted := *g
-		shifted.file, shifted.Line = t.shifted, g.Line+t.offset
-		if g.Delay.Line != 0 {
-			shifted.Delay.Line += t.offset
-		}
-		t.groups[g] = &shifted
-	}
-	return t.groups[g]
+	return &shifted
 }
 
 // whole returns the file with no tail, for the methods that read all of it.

@@ -100,6 +100,11 @@ func lines(text string) iter.Seq[line] {
 	}
 }
 
+// countLines returns the number of line ends in text.
+func countLines(text string) int {
+	return strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(text, "\r\n")
+}
+
 // split finds the line's key and value.
 func (l *line) split() {
 	name, value, ok := strings.Cut(l.text, ":")

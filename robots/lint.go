@@ -11,9 +11,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/suggest"
 )
 
-// crawlerLimit is where the big crawlers stop reading a file.
-const crawlerLimit = 500 << 10
-
 const (
 	maxFindings = 100     // of one kind
 	maxLintWork = 1 << 26 // in the units of maxWork
@@ -140,16 +137,20 @@ func (l *linter) checkFile() bool {
 			"serve the rules as plain text; a catch-all route may be answering in their place")
 		return false
 	}
-	if l.IsBinary() {
-		l.add(1, Error, "utf-16", "the file is not text that crawlers can read, probably UTF-16, so nothing is disallowed", "save it as UTF-8")
+	if line := l.BinaryLine(); line != 0 {
+		if wide := strings.Count(l.text, "\x00") > len(l.text)/4 && !strings.Contains(l.text, "\x00\x00\x00"); wide {
+			l.add(1, Error, "utf-16", "the file is not text that crawlers can read, probably UTF-16, so nothing is disallowed", "save it as UTF-8")
+		} else {
+			l.add(line, Error, "binary", "this is not text, so the file is compressed or damaged, and its rules are lost", "save it again as plain text in UTF-8")
+		}
 		return false
 	}
 	if l.wasUTF16 {
 		l.add(1, Warning, "utf-16", "the file is UTF-16, which crawlers cannot read unless this module serves it", "save it as UTF-8")
 	}
-	if len(l.text) > crawlerLimit {
-		l.add(1+strings.Count(l.text[:crawlerLimit], "\n"), Warning, "too-large",
-			fmt.Sprintf("the file has %d KiB, and crawlers stop reading here, at 500: they are refused by rules that they never saw", len(l.text)>>10),
+	if len(l.text) > CrawlerLimit {
+		l.add(1+strings.Count(l.text[:CrawlerLimit], "\n"), Warning, "too-large",
+			fmt.Sprintf("the file has %d KiB, and crawlers stop reading here, at 500: search engines are not bound by the rest, and other bots are refused by rules that they never saw", len(l.text)>>10),
 			"replace long lists of paths by prefixes or wildcards")
 	}
 	return true

@@ -1,6 +1,9 @@
 package robots
 
-import "bytes"
+import (
+	"bytes"
+	"strings"
+)
 
 // maxWork caps the bytes that one Match may look at. Both the file and the
 // target are foreign: each star that is reached scans the rest of the target
@@ -18,8 +21,8 @@ type Match struct {
 // Allowed reports whether the target may be fetched.
 func (m Match) Allowed() bool { return m.Rule == nil || m.Rule.Allow }
 
-// Match finds the longest rule that matches either spelling of t. It does not
-// allocate. A nil group allows everything.
+// Match finds the longest rule that matches either spelling of t. It allocates
+// only for a match in a tail. A nil group allows everything.
 func (g *Group) Match(t Target) Match {
 	if g == nil {
 		return Match{}
@@ -34,7 +37,11 @@ func (g *Group) verdict(m matcher) Match {
 	case m.score == 0:
 		return Match{}
 	}
-	return Match{Rule: &g.file.rules[m.score.rule()]}
+	rule := &g.file.rules[m.score.rule()]
+	if g.offset != 0 {
+		rule = &Rule{rule.Line + g.offset, rule.Allow, rule.Value}
+	}
+	return Match{Rule: rule}
 }
 
 // A matcher is the progress of one Match.
@@ -82,12 +89,22 @@ func (m *matcher) walk(nodes []node, n *node, target []byte, from, start int) {
 	}
 }
 
-// scan lets a star take each possible length.
+// scan lets the last star of a run take each possible length.
 func (m *matcher) scan(nodes []node, star *node, target []byte, from int) {
 	if star.best <= m.score {
 		return
 	}
 	m.work += len(target) - from
+	// Between two stars, a literal's first occurrence leaves the most for the rest to match.
+	for run := star.label[1:]; run != ""; {
+		var literal string
+		literal, run, _ = strings.Cut(run, "*")
+		i := bytes.Index(target[from:], []byte(literal))
+		if i < 0 {
+			return
+		}
+		from += i + len(literal)
+	}
 	for at := from; at < len(target) && m.work <= maxWork; at++ {
 		if star.has(target[at]) {
 			m.walk(nodes, star, target, from, at)

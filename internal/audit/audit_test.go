@@ -170,7 +170,7 @@ func TestUnreadableLines(t *testing.T) {
 	good := sample[0].caddy()
 	r := run(t, good+"\n"+good[:50]+"\n"+`{"ts":1,"msg":"serving"}`+"\n"+good)
 	assert.Equal(t, []int{4, 2}, []int{r.Lines, r.Skipped})
-	assert.Equal(t, &report.Problem{File: "log0", Line: 3, Cause: "its JSON is broken or cut off", Text: good[:50]}, r.FirstSkipped)
+	assert.Equal(t, &report.SkippedLine{File: "log0", Line: 3, Cause: "its JSON is broken or cut off", Text: good[:50]}, r.FirstSkipped)
 
 	for _, text := range []string{"", "a,b\n1,2\n", `192.0.2.1 - - [01/Dec/2026:12:00:00 +0000] "GET / HTTP/1.1" 200 5`} {
 		_, err := try(text)

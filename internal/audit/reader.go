@@ -36,9 +36,9 @@ type reader struct {
 	number  int
 	overran bool // the current line is too long, and is being dropped
 	entries int
-	agents  int             // entries with a User-Agent
-	masked  int             // entries whose address is masked or hashed
-	problem *report.Problem // the first line that could not be read
+	agents  int                 // entries with a User-Agent
+	masked  int                 // entries whose address is masked or hashed
+	problem *report.SkippedLine // the first line that could not be read
 
 	next entry // set by advance
 }
@@ -118,7 +118,7 @@ func (r *reader) advance(tally *report.Report) (bool, error) {
 		}
 		tally.Skipped++
 		if r.problem == nil {
-			r.problem = &report.Problem{File: r.name, Line: r.number, Cause: err.Error(), Text: strings.Clone(report.Shorten(line))}
+			r.problem = &report.SkippedLine{File: r.name, Line: r.number, Cause: err.Error(), Text: strings.Clone(report.Shorten(line))}
 		}
 		if tally.FirstSkipped == nil {
 			tally.FirstSkipped = r.problem

@@ -64,6 +64,10 @@ func (c Category) Crawls() bool {
 	return false
 }
 
+// Ranks reports whether refusing the category's bots could cost a site its ranking or its ads:
+// Google drops a page on a 403, and after two days of 429s.
+func (c Category) Ranks() bool { return c == Search || c == Ads }
+
 // A Bot is an entry of the catalogue. It must not be changed once it is in one.
 type Bot struct {
 	Name     string   `json:"name"`

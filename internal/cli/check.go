@@ -109,6 +109,8 @@ func (c *checker) decider(ctx context.Context) (func(report.Check) (report.Resul
 // explanations are for the reasons that no line explains by itself.
 var explanations = map[enforce.Reason]string{
 	report.NotABot:        "not a known bot, so no rule binds it",
+	report.Off:            "the mode is off here",
+	enforce.NotServed:     "a search engine cannot read this line at /robots.txt",
 	enforce.RobotsTxt:     "robots.txt is always open",
 	enforce.OpenPath:      "this path is always open",
 	enforce.Exempt:        "the config exempts it",
@@ -141,7 +143,7 @@ func describe(r report.Result) string {
 	switch r.Reason {
 	case enforce.Grace, enforce.Trap, enforce.Banned:
 		parts = append(parts, string(r.Reason))
-	case enforce.NotCrawled, enforce.NoPass, enforce.Crawling:
+	case enforce.NotCrawled, enforce.NoPass, enforce.Crawling, enforce.NotServed:
 		parts = append(parts, explanations[r.Reason])
 	}
 	if r.CrawlDelay > 0 {

@@ -106,8 +106,8 @@ func readRules(ctx context.Context, location string) (*snapshot.Rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	if rules.IsBinary() {
-		return nil, fmt.Errorf("%s:1: not text that a crawler can read; save it as UTF-8", source.Redact(location))
+	if line := rules.BinaryLine(); line != 0 {
+		return nil, fmt.Errorf("%s:%d: not text that a crawler can read; save it as UTF-8", source.Redact(location), line)
 	}
 	if rules.IsPage() {
 		fmt.Fprintf(os.Stderr, "warning: %s is a web page, not a robots.txt, so nothing is disallowed\n", report.Printable(source.Redact(location)))

@@ -34,8 +34,8 @@ type replayConfig struct {
 }
 
 type replayKey struct {
-	directive *routes.Directive
-	host      string
+	chain *routes.Chain
+	host  string
 }
 
 // loadForReplay provisions a config in JSON. Nothing listens, logs or is stored, and
@@ -51,11 +51,11 @@ func loadForReplay(data []byte, ownFile *snapshot.Rules) (audit.Config, error) {
 	}
 	loaded, _ := ctx.AppIfConfigured(appName)
 	app, ok := loaded.(interface{ Routes() *routes.Map })
-	if !ok || len(app.Routes().Directives()) == 0 {
-		return nil, errors.New("it has no robots directive")
+	if !ok || len(app.Routes().Chains()) == 0 {
+		return nil, errors.New("it has no robots directive that is on and that requests reach")
 	}
 	c := &replayConfig{routes: app.Routes(), ownFile: ownFile, policies: cache.New[replayKey, *enforce.Policy](10_000, 0)}
-	lists := c.routes.Directives()[0].Site.Additions.Shared
+	lists := c.routes.Chains()[0].Policy.Rules.Additions.Shared
 	lists.Poll(source.Env{Context: ctx, Log: zap.NewNop()}, time.Now())
 	for _, list := range lists.Health(true) {
 		if !list.Up {
@@ -104,37 +104,47 @@ func (c *replayConfig) Warnings() []string { return c.warnings }
 
 // Route implements [audit.Config].
 func (c *replayConfig) Route(r *http.Request) (*enforce.Policy, *http.Request) {
-	all := c.routes.Directives()
-	if r.Host == "" && len(all) == 1 {
-		r.Host = strings.ReplaceAll(all[0].Site.Names[0], "*", "any")
+	all := c.routes.Sites().All()
+	if r.Host == "" && !slices.ContainsFunc(all, func(s *site.Site) bool { return !slices.Equal(s.Names, all[0].Names) }) {
+		r.Host = strings.ReplaceAll(all[0].Names[0], "*", "any")
 	}
-	if d, sent := c.routes.Replay(r); d != nil {
-		return c.policy(d, sent), sent
+	if chain, sent := c.routes.Replay(r); chain != nil && chain.IsOff() {
+		return nil, nil
+	} else if chain != nil {
+		return c.policy(chain, sent), sent
 	}
 	if r.Host == "" {
 		c.warn("Some lines name no host, so no site of the config could judge them. Name one with --host.")
-	} else if !slices.ContainsFunc(all, func(d *routes.Directive) bool { return d.Site.Covers(r.Host) }) {
+	} else if !slices.ContainsFunc(all, func(s *site.Site) bool { return s.Covers(r.Host) }) {
 		c.warn("No robots directive handles %s, so its requests all pass.", r.Host)
 	}
 	return nil, nil
 }
 
-// policy returns a handler's policy with one host's rules, which checks no claim.
-func (c *replayConfig) policy(d *routes.Directive, r *http.Request) *enforce.Policy {
-	key := replayKey{d, strings.Clone(r.Host)}
+// policy returns a chain's policy with one host's rules, which checks no claim.
+func (c *replayConfig) policy(chain *routes.Chain, r *http.Request) *enforce.Policy {
+	key := replayKey{chain, strings.Clone(r.Host)}
 	if p, ok := c.policies.Get(key); ok {
 		return p
 	}
-	rules := d.Policy.Rules
+	p := *chain.Policy
+	rules, q := p.Rules, site.Query{Host: r.Host, HTTP: r, Now: time.Now(), Patience: site.Long, DryRun: true}
 	if rules.IsOwn() && c.ownFile != nil {
 		rules = site.Alone(c.ownFile, rules.Additions)
 	}
-	found := rules.Find(site.Query{Host: r.Host, HTTP: r, Now: time.Now(), Patience: site.Long, DryRun: true})
-	if found.Rules == nil || found.Provisional {
+	found := rules.Find(q)
+	if found.Rules == nil || found.Provisional || found.Withheld {
 		c.warn("The robots.txt of %s could not be had through this config, so only added lines were replayed. Give the file with --robots.", r.Host)
 	}
-	p := *d.Policy
+	public := rules.Public(q, found)
+	if p.Rules.Unserved && rules != p.Rules {
+		public = c.ownFile
+	}
 	p.Rules = site.Alone(cmp.Or(found.Rules, snapshot.Empty), nil)
+	if public != found.Rules {
+		publisher := site.Alone(public, nil)
+		p.Rules.Publisher = func(*http.Request) *site.Site { return publisher }
+	}
 	p.Verifier, p.Unmasker, p.Ledger, p.Grace = nil, nil, nil, 0
 	c.policies.Set(key, &p, 0)
 	return &p

@@ -56,6 +56,9 @@ func botRow(b report.BotCounts, more ...string) []string {
 }
 
 func printStatus(out *output, status report.Status) {
+	for _, p := range status.Problems {
+		out.line("%s", p)
+	}
 	out.line("Since %s:", status.Since.Format(time.RFC3339))
 	rows := [][]string{botHeader("VERIFIED", "IMPOSTORS", "CHALLENGED")}
 	for _, b := range status.Bots {

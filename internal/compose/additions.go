@@ -25,9 +25,11 @@ import (
 type Additions struct {
 	Catalogue *bots.Catalogue
 	Disallow  []*bots.Bot
+	Named     []*bots.Bot // those of Disallow that the config names one by one
 	Traps     []string
 	Grants    []Grant
 	Presets   []*preset.Preset
+	Includes  []*List
 	// WildcardBinds are the categories that * binds besides those that crawl.
 	WildcardBinds []bots.Category
 	// Signals says that usage preferences are enforced, which only the log needs to know.
@@ -35,13 +37,12 @@ type Additions struct {
 
 	Shared *Shared // may be nil if no list is included
 
-	includes []*list
-	latest   atomic.Pointer[Version]
+	latest atomic.Pointer[Version]
 }
 
 // Empty reports whether the config adds nothing.
 func (a *Additions) Empty() bool {
-	return len(a.Disallow)+len(a.Traps)+len(a.Grants)+len(a.Presets)+len(a.includes) == 0
+	return len(a.Disallow)+len(a.Traps)+len(a.Grants)+len(a.Presets)+len(a.Includes) == 0
 }
 
 // A Version is one version of the additions.
@@ -54,7 +55,7 @@ type Version struct {
 // Current returns the additions with the lists as they are now.
 func (a *Additions) Current() *Version {
 	if v := a.latest.Load(); v != nil &&
-		slices.EqualFunc(v.lists, a.includes, func(rules *snapshot.Rules, inc *list) bool { return rules == rulesOf(inc) }) {
+		slices.EqualFunc(v.lists, a.Includes, func(rules *snapshot.Rules, inc *List) bool { return rules == rulesOf(inc) }) {
 		return v
 	}
 	v := new(Version)
@@ -62,8 +63,12 @@ func (a *Additions) Current() *Version {
 	for _, b := range a.Disallow {
 		parts = append(parts, b.Tokens...)
 	}
+	for _, b := range a.Named {
+		parts = append(parts, "named "+b.Name)
+	}
+	parts = append(parts, fmt.Sprint(a.WildcardBinds))
 	for _, g := range a.Grants {
-		parts = append(parts, fmt.Sprint("for ", g.Wildcard, g.Rules, g.Delay, a.WildcardBinds))
+		parts = append(parts, fmt.Sprint("for ", g.Wildcard, g.Rules, g.Delay))
 		for _, b := range g.Bots {
 			parts = append(parts, b.Tokens...)
 		}
@@ -71,10 +76,10 @@ func (a *Additions) Current() *Version {
 	for _, p := range a.Presets {
 		parts = append(parts, "preset "+p.Name)
 	}
-	for _, inc := range a.includes {
+	for _, inc := range a.Includes {
 		list := rulesOf(inc)
 		if v.lists = append(v.lists, list); list != nil {
-			parts = append(parts, list.Hash)
+			parts = append(parts, fmt.Sprint(list.Hash, inc.IsURL()))
 			v.Size += len(list.Text())
 		}
 	}
@@ -83,22 +88,20 @@ func (a *Additions) Current() *Version {
 	return v
 }
 
-// A list is an included list in robots.txt form.
-type list = source.Document[*snapshot.Rules]
+// A List is an included list in robots.txt form.
+type List = source.Document[*snapshot.Rules]
 
 // Lists holds the lists at URLs, across reloads.
 type Lists = source.Set[*snapshot.Rules]
 
-func rulesOf(l *list) *snapshot.Rules { return l.Value(math.MaxInt64, time.Time{}) }
+func rulesOf(l *List) *snapshot.Rules { return l.Value(math.MaxInt64, time.Time{}) }
 
-// Include adds a list. A file is read at once, and a URL is not fetched before [Shared.Poll].
-func (a *Additions) Include(location string) (err error) {
-	s := a.Shared
+// Include returns a list. A file is read at once, and a URL is not fetched before [Shared.Poll].
+func (s *Shared) Include(location string) (_ *List, err error) {
 	if s.included[location] == nil {
 		s.included[location], err = s.urls.Open(location, robots.MaxSize, parseList)
 	}
-	a.includes = append(a.includes, s.included[location])
-	return err
+	return s.included[location], err
 }
 
 // parseList refuses an error page, even one that quotes a robots.txt.
@@ -107,12 +110,12 @@ func parseList(text string) (*snapshot.Rules, error) {
 	if groups, _ := list.Counts(); groups == 0 || strings.HasPrefix(strings.TrimLeft(list.Text(), " \t\r\n"), "<") {
 		return nil, errors.New("not a list in robots.txt form: it is a web page, or has no User-agent line")
 	}
-	return list, nil
+	return list, list.Check()
 }
 
 // Await waits for lists that are on their way, until patience after the config's start.
 func (a *Additions) Await(ctx context.Context, now time.Time, patience time.Duration) (waited time.Duration) {
-	for _, l := range a.includes {
+	for _, l := range a.Includes {
 		if l.Copy() != nil {
 			continue
 		}
@@ -132,7 +135,7 @@ func (a *Additions) Await(ctx context.Context, now time.Time, patience time.Dura
 // it is safe for concurrent use.
 type Shared struct {
 	urls     *Lists
-	included map[string]*list // by location
+	included map[string]*List // by location
 	started  atomic.Pointer[time.Time]
 	listings *cache.Locked[string, *listing]
 }
@@ -140,7 +143,7 @@ type Shared struct {
 // NewShared returns the shared work of a config that includes nothing yet.
 func NewShared(urls *Lists) *Shared {
 	const maxListings = 16
-	return &Shared{urls: urls, included: make(map[string]*list), listings: cache.NewLocked[string, *listing](maxListings, 1<<20)}
+	return &Shared{urls: urls, included: make(map[string]*List), listings: cache.NewLocked[string, *listing](maxListings, 1<<20)}
 }
 
 // Poll keeps the included lists up to date.

@@ -20,8 +20,9 @@ const maxLogged = 10
 func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
 	catalogue := a.Catalogue
 	log = log.With(zap.String("site", site))
-	if size := len(c.Owner.Text()); size > 500<<10 {
-		log.Warn("robots.txt is over 500 KiB, where crawlers stop reading", zap.Int("bytes", size))
+	if size := len(c.Served.Text()); size > robots.CrawlerLimit {
+		log.Warn("robots.txt is over 500 KiB, where crawlers stop reading, so the rest binds no search engine",
+			zap.Int("bytes", size), zap.Int("added_bytes", size-len(c.Owner.Text())))
 	}
 	groups, rules := c.Served.Counts()
 	log.Info("new robots.txt rules", zap.String("hash", c.Served.Hash), zap.Int("bytes", len(c.Served.Text())),
@@ -42,8 +43,12 @@ func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
 		log.Warn("an included list names search engines or link previewers; name them in robots.txt to give them your own rules",
 			zap.Strings("bots", slices.Compact(slices.Sorted(slices.Values(c.sensitive)))))
 	}
+	if len(c.spared) > 0 {
+		log.Info("a list from a URL closes nothing to search engines and link previewers, so these are left out; disallow can name them",
+			zap.Strings("bots", slices.Compact(slices.Sorted(slices.Values(c.spared)))))
+	}
 	if len(c.dropped)+len(c.overruled) > 0 {
-		log.Warn("parts of an included list are left out", zap.Strings("dropped", firstOf(c.dropped)), zap.Int("dropped_count", len(c.dropped)),
+		log.Warn("parts of an included list are left out", zap.Strings("dropped", c.dropped[:min(len(c.dropped), maxLogged)]), zap.Int("dropped_count", len(c.dropped)),
 			zap.Strings("closed_by_disallow", c.overruled))
 	}
 	if len(c.unreached) > 0 {
@@ -51,7 +56,7 @@ func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
 			zap.String("fix", "name them in a for block, or remove their groups"))
 	}
 	if len(c.void) > 0 {
-		log.Warn("lines of robots.txt overrule these added lines", zap.Strings("lines", firstOf(c.void)))
+		log.Warn("lines of robots.txt overrule these added lines", zap.Strings("lines", c.void))
 	}
 	if closed := c.closedEngines(catalogue); len(closed) > 0 {
 		log.Warn("added lines close / to search engines, so the site will drop out of their results", zap.Strings("bots", closed))
@@ -60,8 +65,6 @@ func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
 		log.Info("robots.txt states usage preferences, which bind nobody without the signals option")
 	}
 }
-
-func firstOf(all []string) []string { return all[:min(len(all), maxLogged)] }
 
 // closedEngines returns the search engines that the added lines keep from the home page.
 func (c *Composition) closedEngines(catalogue *bots.Catalogue) (names []string) {

@@ -1,8 +1,13 @@
 // Package compose adds a config's lines to the owner's robots.txt.
+//
+// The result has two parts. The head is the owner's file, and the groups that depend on what it
+// says. The tail is the groups of disallow and include, which may be long. They depend only on
+// the names in the owner's file, so a thousand sites can share one compiled copy.
 package compose
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -14,9 +19,7 @@ type Composition struct {
 	addedID       string
 	listNotes
 	unreached []string // crawlers that the owner's groups keep out of the lines for *
-	void      []string // added lines that the owner's overrule
-
-	Partial bool // a list has yet to load
+	void      []string // the first of the added lines that the owner's overrule
 }
 
 // IsOf reports whether c was made of these two.
@@ -24,39 +27,75 @@ func (c *Composition) IsOf(owner *snapshot.Rules, v *Version) bool {
 	return c.Owner == owner && c.addedID == v.id
 }
 
+// Mark begins the comment above each part that is added.
+const Mark = "Added by caddy-robots: "
+
 // Compose adds the lines to the owner's file.
 func (a *Additions) Compose(owner *snapshot.Rules, v *Version) *Composition {
-	c := &Composition{Owner: owner, Served: owner, addedID: v.id, Partial: slices.Contains(v.lists, nil)}
+	c := &Composition{Owner: owner, Served: owner, addedID: v.id}
 	if a.Empty() {
 		return c
 	}
 	l := a.listing(owner, v)
 	c.listNotes = l.listNotes
-	if joined := a.join(owner, l); joined != nil {
-		c.Served = snapshot.Intern(joined.Text(), func(string) *robots.File { return joined })
-		return c
+	head := slices.Concat(a.overrule(owner), a.grantToWildcard(c))
+	tail := l.compiled()
+	if slices.ContainsFunc(a.Grants, func(g Grant) bool { return len(g.Bots) > 0 }) {
+		own, listed := a.grantToBots(c, snapshot.Parse(owner.Append(slices.Concat(head, l.blocks))), tail.File)
+		head = append(head, own...)
+		if len(listed) > 0 {
+			tail = a.compileTail(slices.Concat(l.blocks, listed))
+		}
 	}
-	var listed []string
-	for _, block := range l.blocks[1:] {
-		listed = append(listed, block.Agents...)
-	}
-	text := a.grantToBots(c, a.grantToWildcard(c, owner.Append(l.blocks), listed))
+	text := owner.Append(head)
 	if len(a.Traps) > 0 {
 		text = snapshot.Parse(text).DisallowEverywhere(a.Traps)
 	}
-	c.Served = snapshot.Compile(text)
+	c.Served = snapshot.Join(text, tail)
 	return c
 }
 
-// join returns the owner's file with a listing that other sites share, or nil if the two
-// must be compiled together.
-func (a *Additions) join(owner *snapshot.Rules, l *listing) *robots.File {
-	if len(a.Grants)+len(a.Presets) > 0 {
-		return nil
+// compileTail returns some groups, with the traps in each.
+func (a *Additions) compileTail(blocks []robots.Block) *snapshot.Rules {
+	var traps []robots.Rule
+	for _, path := range a.Traps {
+		traps = append(traps, robots.Rule{Value: path})
 	}
-	head := owner.File
-	if len(a.Traps) > 0 {
-		head = snapshot.Parse(owner.DisallowEverywhere(a.Traps))
+	blocks = slices.Clone(blocks)
+	for i := range blocks {
+		blocks[i].Rules = slices.Concat(traps, blocks[i].Rules)
 	}
-	return head.Join(l.compiled().File)
+	return snapshot.Compile(snapshot.Empty.Append(blocks))
+}
+
+// overrule returns the groups that close the site to the bots which disallow names, and the
+// owner's file names too.
+func (a *Additions) overrule(owner *snapshot.Rules) (blocks []robots.Block) {
+	for _, b := range a.Named {
+		token := b.Tokens[0]
+		if !a.ownerNames(owner, token, b) {
+			continue
+		}
+		granted := block(slices.DeleteFunc(slices.Clone(a.Grants), func(g Grant) bool { return !slices.Contains(g.Bots, b) }))
+		closing := robots.Block{Comment: Mark + "closed by disallow", Agents: []string{token}}
+		had, replaces := owner.ForTokens(b.Tokens), owner.ForToken(token) == nil
+		closing.Rules = owner.Closing(had, replaces, granted.Rules)
+		if replaces && had != nil {
+			closing.Delay = had.Delay
+		}
+		blocks = append(blocks, closing)
+	}
+	return blocks
+}
+
+// Recompile is [snapshot.Compile] for the text of a composition, which shares its tail again.
+func Recompile(text string) *snapshot.Rules {
+	for _, comment := range []string{disallowComment, includeComment} {
+		if at := strings.Index(text, "\n# "+comment); at >= 0 {
+			if joined := snapshot.Join(text[:at], snapshot.Compile(text[at+1:])); joined.Text() == text {
+				return joined
+			}
+		}
+	}
+	return snapshot.Compile(text)
 }

@@ -45,6 +45,7 @@ func TestAdditionsKeepTheirPromises(t *testing.T) {
 		if rng.IntN(3) == 0 {
 			a.Traps = []string{"/trap/"}
 		}
+		a.Includes = []*List{new(List)}
 		served := a.Compose(owner, &Version{lists: []*snapshot.Rules{list}}).Served
 		context := owner.Text() + "\n--- became ---\n" + served.Text()
 
@@ -81,7 +82,9 @@ func TestComposeNotes(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "list.txt")
 	require.NoError(t, os.WriteFile(path, []byte("User-agent: *\nUser-agent: CCBot\nUser-agent: Bingbot\nDisallow: /\n"), 0o600))
 	a := &Additions{Shared: NewShared(new(Lists)), Catalogue: bots.Default(), Disallow: []*bots.Bot{bots.Default().Lookup("Sogou web spider")}}
-	require.NoError(t, a.Include(path))
+	list, err := a.Shared.Include(path)
+	require.NoError(t, err)
+	a.Includes = []*List{list}
 	const owner = "User-agent: ccbot\nUser-agent: sogou spider\nAllow: /\n"
 	c := a.Compose(snapshot.Compile(owner), a.Current())
 	assert.Equal(t, owner+"\n# Added by caddy-robots: include\nUser-agent: Bingbot\nDisallow: /\n", c.Served.Text())

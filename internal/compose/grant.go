@@ -26,7 +26,7 @@ type Grant struct {
 	Delay    time.Duration // zero for none
 }
 
-const forComment = "Added by caddy-robots: for"
+const forComment = Mark + "for"
 
 // block returns the lines of some grants. Of several delays the last applies.
 func block(grants []Grant) (b robots.Block) {
@@ -39,45 +39,52 @@ func block(grants []Grant) (b robots.Block) {
 	return b
 }
 
-// grantToWildcard adds the grants for * and the presets. listed are the agents that
-// an included list took out of the wildcard group.
-func (a *Additions) grantToWildcard(c *Composition, text string, listed []string) string {
-	lines := block(slices.DeleteFunc(slices.Clone(a.Grants), func(g Grant) bool { return !g.Wildcard }))
-	if len(lines.Rules) == 0 && lines.Delay.Line == 0 && len(a.Presets) == 0 {
-		return text
-	}
+// forWildcard returns the lines of the grants for *.
+func (a *Additions) forWildcard() robots.Block {
+	return block(slices.DeleteFunc(slices.Clone(a.Grants), func(g Grant) bool { return !g.Wildcard }))
+}
+
+// grantToWildcard returns the groups of the grants for * and of the presets.
+func (a *Additions) grantToWildcard(c *Composition) (blocks []robots.Block) {
+	lines := a.forWildcard()
 	lines.Comment, lines.Agents = forComment, []string{"*"}
-	var blocks []robots.Block
 	if len(lines.Rules) > 0 || lines.Delay.Line != 0 {
 		blocks = append(blocks, lines)
+	} else if len(a.Presets) == 0 {
+		return nil
 	}
 	closed := append(c.Owner.Inheritance(c.Owner.Wildcard()).Rules, lines.Rules...)
 	for _, p := range a.Presets {
-		blocks = append(blocks, robots.Block{Comment: "Added by caddy-robots: preset " + p.Name, Agents: lines.Agents, Rules: p.RulesBeside(closed)})
+		blocks = append(blocks, robots.Block{Comment: Mark + "preset " + p.Name, Agents: lines.Agents, Rules: p.RulesBeside(closed)})
 	}
-
-	// A list that only slows a crawler must not open these paths to it.
-	file := snapshot.Parse(text)
-	rest := robots.Block{Comment: forComment + " *, on the crawlers that include names"}
-	for _, name := range listed {
-		if b := a.Catalogue.Lookup(name); (b == nil || a.underWildcard(b)) && file.Named(name).Match(home).Allowed() {
-			rest.Agents = append(rest.Agents, name)
-		}
-	}
-	for _, b := range blocks {
-		rest.Rules = append(rest.Rules, slices.DeleteFunc(slices.Clone(b.Rules), func(r robots.Rule) bool { return r.Allow })...)
-	}
-	if len(rest.Rules) > 0 {
-		blocks = append(blocks, rest)
-	}
-
 	for _, b := range a.Catalogue.All() {
-		if g := c.Owner.ForTokens(b.Tokens); g != nil && a.underWildcard(b) && !b.Control && g.Match(home).Allowed() {
+		if g := c.Owner.ForTokens(b.Tokens); g != nil && a.underWildcard(b) && !b.Control && g.Match(home).Allowed() && !slices.Contains(a.Named, b) {
 			c.unreached = append(c.unreached, b.Name)
 		}
 	}
 	c.noteVoid(c.Owner.Wildcard(), lines)
-	return file.Append(blocks)
+	return blocks
+}
+
+// grantToListed returns a group that closes the paths of the grants for * and of the presets to
+// the crawlers in some lists' groups. A list that only slows a crawler must not open them to it.
+func (a *Additions) grantToListed(listed []robots.Block) robots.Block {
+	rest := robots.Block{Comment: forComment + " *, on the crawlers that include names", Rules: a.forWildcard().Rules}
+	for _, p := range a.Presets {
+		rest.Rules = append(rest.Rules, p.Rules...)
+	}
+	if rest.Rules = slices.DeleteFunc(rest.Rules, func(r robots.Rule) bool { return r.Allow }); len(rest.Rules) == 0 {
+		return rest
+	}
+	file := snapshot.Parse(snapshot.Empty.Append(listed))
+	for _, block := range listed {
+		for _, name := range block.Agents {
+			if b := a.Catalogue.Lookup(name); (b == nil || a.underWildcard(b)) && file.Named(name).Match(home).Allowed() {
+				rest.Agents = append(rest.Agents, name)
+			}
+		}
+	}
+	return rest
 }
 
 var home = robots.NewTarget("/", nil)
@@ -86,29 +93,27 @@ func (a *Additions) underWildcard(b *bots.Bot) bool {
 	return b.Category.Crawls() || slices.Contains(a.WildcardBinds, b.Category)
 }
 
-// grantToBots adds the grants that select bots.
-func (a *Additions) grantToBots(c *Composition, text string) string {
+// grantToBots returns the groups that the grants which select bots add to a file. Those for the
+// bots that its tail names are returned apart.
+func (a *Additions) grantToBots(c *Composition, file, tail *robots.File) (own, listed []robots.Block) {
 	selected := make(map[string][]int) // the grants, by the bot's own token
 	for i, g := range a.Grants {
 		for _, b := range g.Bots {
-			if token := strings.ToLower(b.Tokens[0]); !slices.Contains(selected[token], i) {
-				selected[token] = append(selected[token], i)
+			token := strings.ToLower(b.Tokens[0])
+			if numbers := selected[token]; numbers == nil || numbers[len(numbers)-1] != i {
+				selected[token] = append(numbers, i)
 			}
 		}
 	}
-	if len(selected) == 0 {
-		return text
-	}
-	file := snapshot.Parse(text)
 	a.selectFollowers(file, selected)
 
 	// Bots that had the same group and get the same grants share a block.
 	type share struct {
 		inherits *robots.Group
 		gains    bool
+		inTail   bool
 		grants   string
 	}
-	var blocks []robots.Block
 	index := make(map[share]int)
 	for _, b := range a.Catalogue.All() {
 		token := strings.ToLower(b.Tokens[0])
@@ -121,19 +126,23 @@ func (a *Additions) grantToBots(c *Composition, text string) string {
 		for _, i := range numbers {
 			grants = append(grants, a.Grants[i])
 		}
-		key := share{grants: fmt.Sprint(numbers)}
+		key, blocks := share{grants: fmt.Sprint(numbers), inTail: tail.ForToken(token) != nil}, &own
+		if key.inTail {
+			blocks = &listed
+		}
 		if file.ForToken(token) != nil {
 			c.noteVoid(c.Owner.ForToken(token), block(grants))
 		} else if key.inherits = file.ForTokens(b.Tokens); key.inherits != nil || a.underWildcard(b) {
 			key.inherits, key.gains = file.ForCrawler(b.Tokens), true
 		}
 		if _, ok := index[key]; !ok {
-			index[key] = len(blocks)
-			blocks = append(blocks, c.grantBlock(file, key.inherits, key.gains, grants))
+			index[key] = len(*blocks)
+			*blocks = append(*blocks, c.grantBlock(file, key.inherits, key.gains, grants))
 		}
-		blocks[index[key]].Agents = append(blocks[index[key]].Agents, b.Tokens[0])
+		shared := &(*blocks)[index[key]]
+		shared.Agents = append(shared.Agents, b.Tokens[0])
 	}
-	return file.Append(blocks)
+	return own, listed
 }
 
 // selectFollowers selects, with no grants, each bot that would fall back on the group
@@ -168,7 +177,7 @@ func (c *Composition) grantBlock(file *robots.File, old *robots.Group, gains boo
 	b := file.Inheritance(old)
 	b.Comment, b.Rules = forComment, append(b.Rules, lines.Rules...)
 	if len(grants) == 0 {
-		b.Comment = "Added by caddy-robots: these bots keep their rules"
+		b.Comment = Mark + "these bots keep their rules"
 	}
 	if lines.Delay.Line != 0 {
 		b.Delay = lines.Delay
@@ -185,7 +194,7 @@ func (c *Composition) noteVoid(owners *robots.Group, added robots.Block) {
 		return
 	}
 	note := func(added, owners fmt.Stringer, line int) {
-		if text := fmt.Sprintf("%q loses to %q on line %d", added, owners, line); !slices.Contains(c.void, text) {
+		if text := fmt.Sprintf("%q loses to %q on line %d", added, owners, line); len(c.void) < maxLogged && !slices.Contains(c.void, text) {
 			c.void = append(c.void, text)
 		}
 	}

@@ -15,14 +15,15 @@ import (
 // through the names in that, so most of a config's sites can share one.
 type listing struct {
 	listNotes
-	blocks   []robots.Block         // that of disallow first
+	blocks   []robots.Block
 	compiled func() *snapshot.Rules // the blocks alone, with the traps
 }
 
 // listNotes are what the log should say of a listing.
 type listNotes struct {
 	kept      []string // names that were left out, since the owner has them
-	sensitive []string // search and preview bots that a list names
+	sensitive []string // search and preview bots that a local list names
+	spared    []string // such names that were left out of a list from a URL
 	overruled []string // names in a list that the config disallows
 	dropped   []string // the rest of what was left out of the lists
 }
@@ -45,59 +46,63 @@ func (a *Additions) listing(owner *snapshot.Rules, v *Version) *listing {
 	return l
 }
 
+const (
+	disallowComment = Mark + "disallow"
+	includeComment  = Mark + "include"
+)
+
 func (a *Additions) newListing(owner *snapshot.Rules, v *Version) *listing {
 	l := new(listing)
-	disallow := robots.Block{Comment: "Added by caddy-robots: disallow", Rules: []robots.Rule{{Value: "/"}}}
+	disallow := robots.Block{Comment: disallowComment, Rules: []robots.Rule{{Value: "/"}}}
 	disallowed := make(map[string]bool)
 	for _, b := range a.Disallow {
 		token := b.Tokens[0]
-		if a.ownerNames(owner, token, b) {
+		isOwners := a.ownerNames(owner, token, b)
+		if isOwners && !slices.Contains(a.Named, b) {
 			l.kept = append(l.kept, b.Name)
-		} else if !disallowed[strings.ToLower(token)] {
-			disallowed[strings.ToLower(token)] = true
+			continue
+		}
+		if !isOwners && !disallowed[strings.ToLower(token)] {
 			disallow.Agents = append(disallow.Agents, token)
 		}
+		disallowed[strings.ToLower(token)] = true
 	}
-	l.blocks = []robots.Block{disallow}
-	for _, list := range v.lists {
+	var listed []robots.Block
+	for i, list := range v.lists {
 		if list != nil {
-			l.blocks = append(l.blocks, a.listBlocks(&l.listNotes, owner, list, disallowed)...)
+			listed = append(listed, a.listBlocks(&l.listNotes, owner, list, a.Includes[i].IsURL(), disallowed)...)
 		}
 	}
-	l.compiled = sync.OnceValue(func() *snapshot.Rules {
-		var traps []robots.Rule
-		for _, path := range a.Traps {
-			traps = append(traps, robots.Rule{Value: path})
-		}
-		blocks := slices.Clone(l.blocks)
-		for i := range blocks {
-			blocks[i].Rules = slices.Concat(traps, blocks[i].Rules)
-		}
-		return snapshot.Compile(snapshot.Empty.Append(blocks))
-	})
+	l.blocks = slices.Concat([]robots.Block{disallow}, listed, []robots.Block{a.grantToListed(listed)})
+	l.compiled = sync.OnceValue(func() *snapshot.Rules { return a.compileTail(l.blocks) })
 	return l
 }
 
-// listBlocks returns the groups that a list adds, and notes what it leaves out.
-func (a *Additions) listBlocks(c *listNotes, owner, list *snapshot.Rules, disallowed map[string]bool) []robots.Block {
-	blocks, comment := list.Blocks(), "Added by caddy-robots: include"
+// listBlocks returns the groups that a list adds, and notes what it leaves out. A foreign list
+// changes without the owner, so it has no say over search engines and link previewers.
+func (a *Additions) listBlocks(c *listNotes, owner, list *snapshot.Rules, foreign bool, disallowed map[string]bool) []robots.Block {
+	blocks, comment, sensitive := list.Blocks(), includeComment, a.sensitiveNames()
 	for i, block := range blocks {
 		blocks[i].Agents = nil
 		for _, name := range block.Agents {
 			b := cmp.Or(a.Catalogue.Lookup(name), a.Catalogue.Lookup(robots.Token(name)))
+			lower, token := strings.ToLower(name), strings.ToLower(robots.Token(name))
+			isSensitive := sensitive[lower] || sensitive[token] || b == nil && a.Catalogue.Identify(name).Purpose == bots.Preview
 			switch {
 			case name == "*":
 				c.dropped = append(c.dropped, "the * group, since a list may only name bots")
-			case disallowed[strings.ToLower(name)] || disallowed[strings.ToLower(robots.Token(name))]:
+			case disallowed[lower] || disallowed[token]:
 				c.overruled = append(c.overruled, name) // a list's Allow must not undo the config's disallow
 			case a.ownerNames(owner, name, b):
 				c.kept = append(c.kept, name)
-			case b != nil && ranks(b) && list.AsWritten().Named(name) == nil:
+			case isSensitive && foreign:
+				c.spared = append(c.spared, name)
+			case b != nil && b.Category.Ranks() && list.AsWritten().Named(name) == nil:
 				c.dropped = append(c.dropped, name+", whose name crawlers cannot read there")
 			default:
 				blocks[i].Agents = append(blocks[i].Agents, name)
-				if b != nil && (b.Category == bots.Search || b.Category == bots.Preview) {
-					c.sensitive = append(c.sensitive, b.Name)
+				if isSensitive {
+					c.sensitive = append(c.sensitive, name)
 				}
 			}
 		}
@@ -109,8 +114,18 @@ func (a *Additions) listBlocks(c *listNotes, owner, list *snapshot.Rules, disall
 	return blocks
 }
 
-// ranks reports whether refusing a bot could cost the site its ranking or its ads.
-func ranks(b *bots.Bot) bool { return b.Category == bots.Search || b.Category == bots.Ads }
+// sensitiveNames returns, in lower case, each name that binds a search engine or a link previewer.
+func (a *Additions) sensitiveNames() map[string]bool {
+	names := make(map[string]bool)
+	for _, b := range a.Catalogue.All() {
+		if !b.Control && (b.Category.Ranks() || b.Category == bots.Preview) {
+			for _, name := range slices.Concat(b.Tokens, b.Agents) {
+				names[strings.ToLower(name)] = true
+			}
+		}
+	}
+	return names
+}
 
 // ownerNames reports whether adding a group for name, which is b's if b is not
 // nil, would change the rules of a bot that the owner's file names. A family's

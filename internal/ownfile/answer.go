@@ -27,30 +27,50 @@ const (
 // An Answer is the outcome of one fetch.
 type Answer struct {
 	Kind    Kind
-	Rules   *snapshot.Rules // the rules that it stands for; nil if it says nothing of them
+	Rules   *snapshot.Rules // the rules that it stands for; nil if it failed
 	Problem error           // why it has no rules
+
+	isBroken bool // the backend is up, and fails at this path
 }
 
-func (a Answer) withoutRules() Answer { return Answer{Kind: a.Kind, Problem: a.Problem} }
+// Elsewhere stands for a file on another host, to which no line can be added.
+var Elsewhere = snapshot.Compile("# caddy-robots: this file is on another host.\n")
+
+func (a Answer) withoutRules() Answer {
+	a.Rules = nil
+	return a
+}
+
+// MayBeForOne reports whether an answer is of a kind that sites give to some addresses only.
+func (a Answer) MayBeForOne() bool { return a.Kind == Refused || a.Kind == Moved }
+
+// isWithoutFile reports whether the site works, and gives no rules.
+func (a Answer) isWithoutFile() bool { return a.Kind != Found && a.Kind != Failed }
 
 // IsClear reports whether the answer says what the site's file is, or that there is none.
 func (a Answer) IsClear() bool { return a.Kind == Found || a.Kind == Absent }
 
-// read says what a response means.
-func read(status int, body string) Answer {
+// IsFailure reports whether a status says nothing of the site's file.
+func IsFailure(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
+}
+
+// Read says what a response means.
+func Read(status int, body string) Answer {
 	if status < http.StatusMultipleChoices {
 		return ReadBody(body)
 	}
 	a := Answer{Problem: fmt.Errorf("the site answered %d", status)}
 	switch {
-	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
-		a.Kind = Failed
+	case IsFailure(status):
+		isOutage := http.StatusBadGateway <= status && status <= http.StatusGatewayTimeout
+		a.Kind, a.isBroken = Failed, !isOutage && status != http.StatusTooManyRequests
 	case status == http.StatusNotFound || status == http.StatusGone:
 		a.Kind, a.Rules = Absent, snapshot.Empty
-	case status < http.StatusBadRequest:
-		a.Kind, a.Problem = Moved, fmt.Errorf("the site answered %d, a redirect to another host", status)
+	case status >= http.StatusBadRequest:
+		a.Kind, a.Rules = Refused, snapshot.Empty
 	default:
-		a.Kind = Refused
+		return ReadBody(Elsewhere.Text())
 	}
 	return a
 }
@@ -63,10 +83,14 @@ func ReadBody(body string) Answer {
 	}
 	file := snapshot.Compile(body)
 	switch groups, _ := file.Counts(); {
+	case file == Elsewhere:
+		return Answer{Kind: Moved, Rules: file, Problem: errors.New("the site answered with a redirect to another host")}
 	case file.IsPage():
-		return Answer{Page, snapshot.Empty, errors.New("the site answered with a web page")}
+		return Answer{Kind: Page, Rules: snapshot.Empty, Problem: errors.New("the site answered with a web page")}
+	case groups == 0 && file.BinaryLine() != 0:
+		return Answer{Kind: Page, Rules: snapshot.Empty, Problem: errors.New("the site answered with something that is not text")}
 	case groups == 0:
-		return Answer{Absent, file, errors.New("the site's robots.txt has no User-agent line")}
+		return Answer{Kind: Absent, Rules: file, Problem: errors.New("the site's robots.txt has no User-agent line")}
 	}
 	return Answer{Kind: Found, Rules: file}
 }
@@ -84,15 +108,17 @@ func (a Answer) agrees(b Answer) bool {
 
 // Advice tells the owner what to do about an answer that has no rules.
 func (a Answer) Advice() string {
-	switch a.Kind {
-	case Found:
+	switch {
+	case a.Kind == Found:
 		return ""
-	case Absent, Page:
+	case a.Kind == Absent || a.Kind == Page:
 		return "give the site a robots.txt, or give the robots directive rules with preset, for, file or text"
-	case Refused:
-		return "let /robots.txt past the site's login or allow-list, or give the robots directive the rules with file or text"
-	case Moved:
+	case a.Kind == Refused:
+		return "if the site has a robots.txt, let it past the login or allow-list, or give it to the robots directive with file or text"
+	case a.Kind == Moved:
 		return "serve /robots.txt from this host, or give the robots directive the rules with file or text"
+	case a.isBroken:
+		return "mend the backend's /robots.txt, and then request it once; otherwise it is tried again in an hour"
 	}
 	return "check that the backend answers /robots.txt within 5 s; it is tried again by itself"
 }

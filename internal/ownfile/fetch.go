@@ -38,8 +38,8 @@ type Job struct {
 	// its rules or begun to fail.
 	Ended func(after State, worse bool)
 
-	queues  bool // for a slot
-	isLarge bool // it holds a slot for a large file, until its rules are ready
+	queues bool // for a slot
+	large  Slot // for a large file, until its rules are ready
 }
 
 // A Fetcher bounds the fetches of all files. A client can make up any number of hosts, so
@@ -56,13 +56,31 @@ func NewFetcher(ctx context.Context) *Fetcher {
 	return &Fetcher{ctx: ctx, slots: make(chan struct{}, maxFetches), largeSlots: make(chan struct{}, maxLargeFetches)}
 }
 
-// take waits for a slot.
-func take(ctx context.Context, slots chan struct{}) error {
+// A Slot is one place of a semaphore, which its holder may or may not have taken.
+type Slot struct {
+	From    chan struct{}
+	isTaken bool
+}
+
+// Take waits for the place, unless it is held already.
+func (s *Slot) Take(ctx context.Context) error {
+	if s.isTaken {
+		return nil
+	}
 	select {
-	case slots <- struct{}{}:
+	case s.From <- struct{}{}:
+		s.isTaken = true
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	}
+}
+
+// Release gives the place back, if it is held.
+func (s *Slot) Release() {
+	if s.isTaken {
+		s.isTaken = false
+		<-s.From
 	}
 }
 
@@ -80,28 +98,22 @@ func (j *Job) ask(as Client) Answer {
 	timer := time.AfterFunc(Timeout, func() { cancel(errTimeout) })
 	defer timer.Stop()
 	if j.queues {
-		if err := take(ctx, j.Fetcher.slots); err != nil {
+		slot := Slot{From: j.Fetcher.slots}
+		if err := slot.Take(ctx); err != nil {
 			return Answer{Kind: Failed, Problem: err}
 		}
-		defer func() { <-j.Fetcher.slots }()
+		defer slot.Release()
 	}
-	status, body, err := j.Fetch(ctx, as, func() (err error) {
-		if !j.isLarge {
-			err = take(ctx, j.Fetcher.largeSlots)
-			j.isLarge = err == nil
-		}
-		return err
-	})
+	j.large.From = j.Fetcher.largeSlots
+	status, body, err := j.Fetch(ctx, as, func() error { return j.large.Take(ctx) })
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return Answer{Kind: Failed, Problem: err}
 	}
-	return read(status, body)
+	return Read(status, body)
 }
 
 func (j *Job) release() {
-	if j.isLarge {
-		<-j.Fetcher.largeSlots
-	}
+	j.large.Release()
 	if j.queues {
 		j.Fetcher.waiting.Add(-1)
 	}
@@ -130,6 +142,7 @@ func (f *File) renew(j *Job) {
 	answer, by, counts := j.ask(j.Client), j.Client, true
 	f.mu.Lock()
 	before, wasFailing, isPending := f.state, !f.failing.IsZero(), f.isChangedBy(answer)
+	f.state.Doubted = f.state.Doubted || isPending && answer.isWithoutFile()
 	f.mu.Unlock()
 	if isPending {
 		answer, by, counts = f.confirm(j, answer)
@@ -166,6 +179,7 @@ func (f *File) confirm(j *Job, pending Answer) (_ Answer, by Client, counts bool
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.holdOff(second, time.Now())
 	differs, unchanged := f.isChangedBy(second), second.agrees(f.state.Copy)
 	switch {
 	case differs && second.Kind != Found && pending.Kind == Found && other != j.Client:
@@ -176,7 +190,7 @@ func (f *File) confirm(j *Job, pending Answer) (_ Answer, by Client, counts bool
 	f.state.Checked = time.Now()
 	f.backOff()
 	if unchanged {
-		f.state.Fetched, f.retry = f.state.Checked, 0
+		f.state.Fetched, f.state.Doubted, f.retry = f.state.Checked, false, 0
 	}
 	switch {
 	case other == j.Client: // the file is being saved

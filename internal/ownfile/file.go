@@ -5,7 +5,7 @@
 // answers 404 to whatever the scraper asks. Three things keep that from dropping the rules
 // for everyone:
 //
-//   - A good copy outlasts refusals and failures.
+//   - A good copy outlasts failures.
 //   - An answer without rules is tried again for clients at other addresses.
 //   - An answer that would change the rules is pending until a second fetch also differs
 //     from the copy. That fetch borrows another address, if one has come lately.
@@ -24,6 +24,10 @@ const (
 	// KeepFor is how long a good copy lasts while the site fails.
 	KeepFor = 24 * time.Hour
 
+	// holdFor is the pause after a 500. Caddy's passive health checks count our fetches, and
+	// would take a backend that fails at this one path from its visitors.
+	holdFor = time.Hour
+
 	firstRetry  = time.Second
 	recentFor   = time.Hour // how long after its request a client's address may be borrowed
 	maxRefusals = 16        // addresses that are tried at once; more are tried one a second
@@ -38,6 +42,7 @@ type File struct {
 	confirmed bool           // the copy is good, or two addresses got it
 	failing   time.Time      // when the fetches began to fail; zero if the last one worked
 	retry     time.Duration  // after which to try again, if that is before the refresh
+	resumed   bool           // the last pause after a 500 was cut short
 	tried     []netip.Prefix // the addresses that have got no good copy
 	recent    [2]Client      // the latest first, and at different addresses
 }
@@ -47,10 +52,12 @@ type State struct {
 	Copy    Answer    // that is in force
 	Fetched time.Time // when the site last gave it
 	WasGood bool      // the copy, or an earlier one, had rules
+	Doubted bool      // a fetch got no file, and a second has yet to confirm or refute that
 
 	Latest  Answer        // of the last fetch, without its rules
 	Began   time.Time     // when the last fetch began
 	Checked time.Time     // when the last fetch ended
+	Held    time.Time     // until when no fetch may begin
 	Done    chan struct{} // closed at the end of the fetch under way; nil if there is none
 }
 
@@ -80,7 +87,7 @@ func (f *File) Visit(addr netip.Addr, now time.Time, refresh time.Duration, prep
 	network := bans.Network(addr)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	isDue := f.state.Done == nil && f.isDue(network, now, refresh)
+	isDue := f.state.Done == nil && !now.Before(f.state.Held) && f.isDue(network, now, refresh)
 	isNew := f.isNewClient(network, now)
 	if !isDue && !isNew {
 		return f.state
@@ -101,15 +108,24 @@ func (f *File) Restore(stored Answer, fetched time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := &f.state
-	knowsNothing := s.Copy.Kind == Failed || s.Copy.Kind == Refused
 	isLater := s.Checked.IsZero() && fetched.After(s.Fetched)
-	if !knowsNothing && !isLater {
+	if s.Copy.Kind != Failed && !isLater {
 		return
 	}
 	s.Copy, s.Fetched, s.WasGood = stored, fetched, true
 	f.confirmed, f.retry = stored.Kind == Found, 0
 	if s.Checked.IsZero() {
 		s.Latest = stored.withoutRules() // until the first request has it fetched again
+	}
+}
+
+// Resume ends the pause after a 500, since the site has given a client an answer. That works only
+// once, in case the site fails for our fetch alone.
+func (f *File) Resume(now time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if now.Before(f.state.Held) && !f.resumed {
+		f.state.Held, f.resumed, f.retry = time.Time{}, true, time.Nanosecond
 	}
 }
 
@@ -160,7 +176,7 @@ func (f *File) isScheduled(now time.Time, refresh time.Duration) bool {
 
 // isDue reports whether a client should set off a fetch.
 func (f *File) isDue(network netip.Prefix, now time.Time, refresh time.Duration) bool {
-	held, latest, age := f.state.Copy.Kind, f.state.Latest.Kind, now.Sub(f.state.Checked)
+	held, latest, age := f.state.Copy.Kind, f.state.Latest, now.Sub(f.state.Checked)
 	tried := slices.Contains(f.tried, network)
 	switch {
 	case tried && held == Found:
@@ -169,9 +185,9 @@ func (f *File) isDue(network netip.Prefix, now time.Time, refresh time.Duration)
 		return true
 	case tried || len(f.tried) == 0:
 		return false
-	case latest != Refused && latest != Moved && latest != Failed && latest == held:
+	case !latest.MayBeForOne() && latest.Kind != Failed && latest.Kind == held:
 		return !f.confirmed
-	case latest != Refused && latest != Moved:
+	case !latest.MayBeForOne():
 		return len(f.tried) < maxFailures
 	case len(f.tried) < maxRefusals:
 		return true
@@ -184,38 +200,27 @@ func (f *File) isChangedBy(a Answer) bool {
 	if !f.confirmed || a.agrees(f.state.Copy) {
 		return false
 	}
-	dropsRules := f.state.Copy.Kind == Found && (a.Kind == Absent || a.Kind == Moved)
-	return a.Kind == Found || dropsRules
-}
-
-// outlasts reports whether the copy stays in force in spite of an answer.
-func (f *File) outlasts(a Answer, now time.Time) bool {
-	switch {
-	case now.Sub(f.failing) >= KeepFor:
-		return false
-	case a.Kind == Failed || a.Kind == Refused:
-		return f.state.Copy.Rules != nil
-	}
-	return a.Kind == Page && f.state.Copy.Kind == Found
+	return a.Kind == Found || f.state.Copy.Kind == Found && a.isWithoutFile()
 }
 
 // learn applies the answer that a client got.
 func (f *File) learn(a Answer, by Client, now time.Time) {
 	s := &f.state
 	s.Checked, s.Latest = now, a.withoutRules()
-	if a.IsClear() {
+	f.holdOff(a, now)
+	if a.Kind != Failed {
 		f.failing = time.Time{}
 	} else if f.failing.IsZero() {
 		f.failing = now
 	}
-	if !f.outlasts(a, now) {
-		repeated := a.Rules != nil && a.Kind == s.Copy.Kind
+	if outlasts := a.Kind == Failed && s.Copy.Kind != Failed && now.Sub(f.failing) < KeepFor; !outlasts {
+		repeated := a.Kind == s.Copy.Kind && a.isWithoutFile() && !a.MayBeForOne()
 		fromAnother := len(f.tried) > 0 && !slices.Contains(f.tried, by.network())
 		f.confirmed = a.Kind == Found || repeated && (f.confirmed || fromAnother)
-		s.Copy, s.Fetched, s.WasGood = a, now, s.WasGood || a.Kind == Found
+		s.Copy, s.Fetched, s.WasGood, s.Doubted = a, now, s.WasGood || a.Kind == Found, false
 	}
 
-	if s.Copy.Rules == nil {
+	if s.Copy.Kind == Failed || s.Copy.MayBeForOne() {
 		f.backOff()
 	} else {
 		f.retry = 0
@@ -224,6 +229,15 @@ func (f *File) learn(a Answer, by Client, now time.Time) {
 		f.tried = nil
 	} else {
 		f.exclude(by)
+	}
+}
+
+// holdOff begins the pause after a 500.
+func (f *File) holdOff(a Answer, now time.Time) {
+	if a.isBroken {
+		f.state.Held = now.Add(holdFor)
+	} else {
+		f.resumed = false
 	}
 }
 

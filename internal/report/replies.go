@@ -52,6 +52,9 @@ type Result struct {
 // NotABot is a result's reason for a client that is no known bot.
 const NotABot enforce.Reason = "not_a_bot"
 
+// Off is a result's reason for a request whose directives have the mode off.
+const Off enforce.Reason = "off"
+
 // NewResult describes a decision.
 func NewResult(target string, d enforce.Decision) Result {
 	return Result{
@@ -69,13 +72,46 @@ type Bans struct {
 
 // Status is the reply to GET /robots/status.
 type Status struct {
-	Since time.Time              `json:"since"`
-	Bots  []BotCounts            `json:"bots"`
-	Sites []site.Status          `json:"sites"`
-	Lists []source.Health        `json:"lists"`
-	Redis *redis.Health          `json:"redis,omitempty"`
-	Bans  int                    `json:"bans"`
-	Lines []challenge.LineStatus `json:"lines"` // on which the challenge was shown
+	Since    time.Time              `json:"since"`
+	Bots     []BotCounts            `json:"bots"`
+	Sites    []site.Status          `json:"sites"`
+	Lists    []source.Health        `json:"lists"`
+	Redis    *redis.Health          `json:"redis,omitempty"`
+	Bans     int                    `json:"bans"`
+	Lines    []challenge.LineStatus `json:"lines"` // on which the challenge was shown
+	Problems []Problem              `json:"problems"`
+}
+
+// A Problem is something in the config that makes the module do less than it seems to.
+type Problem struct {
+	Site    string      `json:"site"` // empty for the whole config
+	Kind    ProblemKind `json:"kind"`
+	Where   string      `json:"where,omitempty"` // the matchers that lead to the directive
+	Problem string      `json:"problem"`
+	Fix     string      `json:"fix"`
+}
+
+// A ProblemKind is a stable name for a kind of problem.
+type ProblemKind string
+
+// The kinds of problem.
+const (
+	NoDirective ProblemKind = "no_directive"
+	Unreached   ProblemKind = "unreached"
+	NotServed   ProblemKind = "not_served"
+	SubSite     ProblemKind = "sub_site"
+)
+
+// String returns the problem as a sentence.
+func (p Problem) String() string {
+	place := "Problem"
+	if p.Site != "" {
+		place += " on " + p.Site
+	}
+	if p.Where != "" {
+		place += ", under " + p.Where
+	}
+	return place + ": " + p.Problem + ". To do: " + p.Fix + "."
 }
 
 // BotCounts is what one bot has done.

@@ -19,9 +19,9 @@ const maxUnlisted = 500
 // A Report is the outcome of an audit. Its strings come from logs, and must be
 // escaped for wherever they are shown.
 type Report struct {
-	Lines        int      `json:"lines"`   // all that were read, blank ones aside
-	Skipped      int      `json:"skipped"` // those that are not readable requests
-	FirstSkipped *Problem `json:"first_skipped,omitempty"`
+	Lines        int          `json:"lines"`   // all that were read, blank ones aside
+	Skipped      int          `json:"skipped"` // those that are not readable requests
+	FirstSkipped *SkippedLine `json:"first_skipped,omitempty"`
 
 	// Replayed is false if the figures are those of recorded decisions.
 	Replayed bool `json:"replayed"`
@@ -64,8 +64,8 @@ type Report struct {
 	lines    map[lineKey]*Line
 }
 
-// A Problem is a line that could not be read.
-type Problem struct {
+// A SkippedLine is a line that could not be read.
+type SkippedLine struct {
 	File  string `json:"file"`
 	Line  int    `json:"line"`
 	Cause string `json:"cause"`

@@ -30,6 +30,8 @@ type Server struct {
 	Verifier  *verify.Verifier // may be nil
 	Redis     *redis.Store     // may be nil
 	HoldsBans bool             // the config has a use for bans
+	Off       []site.Status    // the sites, or parts of them, whose mode is off
+	Problems  []Problem
 }
 
 // health returns the part of the status that has no counts.
@@ -48,6 +50,7 @@ func (s *Server) health(now time.Time) Status {
 
 func (s *Server) status(counts state.Counts, now time.Time) Status {
 	status := s.health(now)
+	status.Sites, status.Problems = append(status.Sites, s.Off...), append([]Problem{}, s.Problems...)
 	status.Since, status.Bots, status.Lines = counts.Since, countBots(counts.Series), counts.Lines
 	load := make(map[string]uint64)
 	for _, series := range counts.Series {
@@ -87,6 +90,7 @@ func (s *Server) Report(name, period string, scopes []string, now time.Time) *Re
 		live.Status.Sites = slices.DeleteFunc(live.Status.Sites, func(s site.Status) bool {
 			return !place.Covers(s.Site) && !slices.Contains(strings.Split(s.Site, ", "), name) && s.Site != name
 		})
+		live.Status.Problems = slices.DeleteFunc(live.Status.Problems, func(p Problem) bool { return !slices.ContainsFunc(strings.Split(p.Site, ", "), place.Covers) })
 		live.Status.Lines = slices.DeleteFunc(live.Status.Lines, func(l challenge.LineStatus) bool { return l.Site != name })
 	}
 	live.Bans = Bans{Total: len(held), Bans: held[:min(len(held), maxShown)]}

@@ -1,29 +1,23 @@
 package routes
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
-	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
-	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 const maxRedirects = 5
@@ -32,7 +26,7 @@ const maxRedirects = 5
 // client can forge, and by a header, which survives a hop through a proxy.
 type fetchKey struct{}
 
-// LoopHeader marks a fetch of a site's own file.
+// LoopHeader marks a request that wants a site's own file, with no lines added.
 const LoopHeader = "Caddy-Robots-Fetch"
 
 // A siteFetch asks a site for its robots.txt by entering the server again with a
@@ -49,10 +43,24 @@ type siteFetch struct {
 	// The address is a client's, since loopback would earn privileges or fail a CDN-only gate.
 	ownfile.Client
 	reserve func() error
+	header  http.Header // the client's, if the answer is for it alone
 }
 
 // PrepareFetch takes from r all that a fetch of a host's own file needs.
 func (m *Map) PrepareFetch(r *http.Request, host string) (ownfile.Fetch, ownfile.Client) {
+	f := m.newFetch(r, host)
+	return func(ctx context.Context, as ownfile.Client, reserve func() error) (int, string, error) {
+		f := f
+		f.Client, f.reserve = as, reserve
+		first, err := f.get(ctx, "/robots.txt")
+		if err != nil {
+			return 0, "", err
+		}
+		return f.finish(ctx, first)
+	}, f.Client
+}
+
+func (m *Map) newFetch(r *http.Request, host string) siteFetch {
 	f := siteFetch{routes: m, site: strings.Clone(host)}
 	f.local, _ = r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	f.server, _ = r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
@@ -60,14 +68,14 @@ func (m *Map) PrepareFetch(r *http.Request, host string) (ownfile.Fetch, ownfile
 		f.tls = new(*r.TLS)
 		f.tls.HandshakeComplete = true
 	}
-	client := ownfile.Client{Addr: ClientAddr(r), RemoteAddr: r.RemoteAddr, Trusted: IsTrusted(r)}
+	f.Client = ownfile.Client{Addr: ClientAddr(r), RemoteAddr: r.RemoteAddr, Trusted: IsTrusted(r)}
 	if _, port, err := net.SplitHostPort(r.Host); err == nil && len(port) <= len("65535") {
-		client.Port = strings.Clone(port)
+		f.Port = strings.Clone(port)
 	}
-	if proto := r.Header.Get("X-Forwarded-Proto"); client.Trusted && (proto == "http" || proto == "https") {
-		client.Proto = proto
+	if proto := r.Header.Get("X-Forwarded-Proto"); f.Trusted && (proto == "http" || proto == "https") {
+		f.Proto = proto
 	}
-	return f.run, client
+	return f
 }
 
 func (f siteFetch) host() string {
@@ -77,25 +85,28 @@ func (f siteFetch) host() string {
 	return f.site + ":" + f.Port
 }
 
-func (f siteFetch) run(ctx context.Context, as ownfile.Client, reserve func() error) (status int, body string, err error) {
-	f.Client, f.reserve = as, reserve
+// finish returns the outcome of a request for /robots.txt, after the redirects that stay in this Caddy.
+func (f siteFetch) finish(ctx context.Context, reply *recorder) (status int, body string, err error) {
 	at := &url.URL{Host: f.host(), Path: "/robots.txt"}
-	for range maxRedirects + 1 {
-		reply, err := f.get(ctx, at.RequestURI())
-		if err != nil {
-			return 0, "", err
-		}
-		location := reply.header.Get("Location")
-		if reply.status/100 != 3 || location == "" {
-			body, err := reply.text()
-			return reply.status, body, err
-		}
-		if at, err = at.Parse(location); err != nil || f.serverFor(at) == nil {
+	for hops := 0; reply.status/100 == 3 && reply.header.Get("Location") != ""; hops++ {
+		if at, err = at.Parse(reply.header.Get("Location")); err != nil || f.serverFor(at) == nil {
 			return reply.status, "", nil
 		}
+		if hops == maxRedirects {
+			return 0, "", errors.New("more than five redirects")
+		}
 		f = f.redirected(at)
+		if reply, err = f.get(ctx, at.RequestURI()); err != nil {
+			return 0, "", err
+		}
 	}
-	return 0, "", errors.New("more than five redirects")
+	body, err = reply.text()
+	return reply.status, body, err
+}
+
+// namesHost reports whether one of a server's sites spells out a host.
+func namesHost(server *caddyhttp.Server, host string) bool {
+	return slices.ContainsFunc(server.Routes, func(route caddyhttp.Route) bool { return slices.Contains(hostsOf(route.MatcherSets), host) })
 }
 
 // serverFor returns the server that a crawler would reach at a URL, or nil if that
@@ -119,6 +130,11 @@ func (f siteFetch) redirected(u *url.URL) siteFetch {
 	server := f.serverFor(u)
 	// A backend that insists on HTTPS is satisfied by being told so.
 	secure := u.Scheme == "https" || f.tls != nil && server == f.server
+	if f.header != nil && enforce.Site(u.Host) != f.site {
+		f.header = f.header.Clone() // a client would send these to no other host
+		f.header.Del("Authorization")
+		f.header.Del("Cookie")
+	}
 	f.server, f.site, f.Port = server, enforce.Site(u.Host), u.Port()
 	if secure && f.tls == nil {
 		f.tls, f.Proto = &tls.ConnectionState{HandshakeComplete: true}, ""
@@ -147,11 +163,17 @@ func (f siteFetch) get(ctx context.Context, target string) (_ *recorder, err err
 	if err != nil {
 		return nil, err
 	}
-	// Nothing else of the client's request is copied, since the answer is for everyone.
+	// An answer that is for everyone must depend on nothing else of the client's request.
 	r := &http.Request{
 		Method: http.MethodGet, URL: u, RequestURI: target, Host: f.host(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header:     http.Header{"User-Agent": {source.UserAgent}, "Accept": {"text/plain, */*"}, "Accept-Encoding": {"identity"}, LoopHeader: {"1"}},
 		RemoteAddr: f.RemoteAddr, TLS: f.tls, Body: http.NoBody,
+	}
+	if f.header != nil {
+		r.Header = f.header.Clone()
+		r.Header.Set(LoopHeader, "1")
+		r.Header.Del("X-Forwarded-Proto")
+		r.Header.Del("X-Forwarded-Host")
 	}
 	if f.Proto != "" {
 		r.Header.Set("X-Forwarded-Proto", f.Proto)
@@ -183,8 +205,8 @@ func IsTrusted(r *http.Request) bool {
 // IsInternal reports whether Caddy made the request itself: to fetch robots.txt,
 // or for a template that includes one page in another. No client can send an
 // empty request target.
-func IsInternal(r *http.Request, userAgent string) bool {
-	return userAgent == source.UserAgent && r.Context().Value(fetchKey{}) != nil ||
+func IsInternal(r *http.Request) bool {
+	return r.Header[LoopHeader] != nil && r.Context().Value(fetchKey{}) != nil ||
 		r.RequestURI == "" && r.Header["Caddy-Templates-Include"] != nil
 }
 
@@ -193,71 +215,4 @@ func ClientAddr(r *http.Request) netip.Addr {
 	clientIP, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
 	addr, _ := netip.ParseAddr(clientIP)
 	return addr.Unmap().WithZone("")
-}
-
-// A recorder is a response of bounded size.
-type recorder struct {
-	header  http.Header
-	status  int
-	body    bytes.Buffer
-	err     error
-	reserve func() error // see [ownfile.Fetch]
-	cancel  context.CancelFunc
-}
-
-func (r *recorder) Header() http.Header { return r.header }
-func (r *recorder) Flush()              {}
-
-func (r *recorder) WriteHeader(status int) {
-	if r.status == 0 && status >= http.StatusOK {
-		r.status = status
-	}
-}
-
-func (r *recorder) Write(p []byte) (int, error) {
-	r.WriteHeader(http.StatusOK)
-	if r.status >= http.StatusMultipleChoices {
-		return len(p), nil
-	}
-	if size := r.length(); size > robots.MaxSize || r.body.Len()+len(p) > robots.MaxSize {
-		r.err = source.TooLarge(size, robots.MaxSize)
-	} else if r.body.Len()+len(p) > snapshot.Large {
-		r.err = r.reserve()
-	}
-	if r.err != nil {
-		r.cancel()
-		return 0, r.err
-	}
-	return r.body.Write(p)
-}
-
-// length returns the declared length of the body, or 0.
-func (r *recorder) length() int64 {
-	n, _ := strconv.ParseInt(r.header.Get("Content-Length"), 10, 64)
-	return n
-}
-
-// text returns the body of a successful response.
-func (r *recorder) text() (string, error) {
-	if r.status >= http.StatusMultipleChoices {
-		return "", nil
-	}
-	// Half a rule may disallow more than the whole.
-	if r.status == http.StatusPartialContent || int64(r.body.Len()) < r.length() {
-		return "", errors.New("the answer was cut off")
-	}
-	switch encoding := strings.ToLower(r.header.Get("Content-Encoding")); encoding {
-	case "", "identity":
-		return r.body.String(), nil
-	case "gzip", "x-gzip":
-		unzipped, err := gzip.NewReader(&r.body)
-		if err != nil {
-			return "", err
-		}
-		plain := recorder{reserve: r.reserve, cancel: r.cancel}
-		_, err = io.Copy(&plain, unzipped)
-		return plain.body.String(), err
-	default:
-		return "", fmt.Errorf("the answer has the encoding %.20q, which was not asked for", encoding)
-	}
 }

@@ -1,33 +1,68 @@
-// Package routes reads what a config's routes say: which robots directives each site has,
-// which of them decides a request, and what the site itself answers at /robots.txt.
+// Package routes reads what a config's routes say: which robots directives each request meets,
+// and what the site itself answers at /robots.txt.
+//
+// The directives on one request's route are a chain, and act as one. In
+//
+//	robots { preset gitea }
+//	handle /api/* { robots { mode report } }
+//
+// there are two chains: the first directive alone, and both. A request is decided where it meets
+// its first directive, which looks ahead through the matchers to learn its chain. All chains are
+// found at load, by sending flows through a tree of the routes.
 package routes
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
-	"fmt"
 	"maps"
-	"net"
 	"net/http"
-	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
-// maxDepth ends a walk through named routes that invoke each other.
-const maxDepth = 32
+// A Builder makes what acts for a chain that is not off. The policy has no rules yet.
+type Builder func(*Chain) (caddyhttp.MiddlewareHandler, *enforce.Policy, *site.Source)
 
-// servers returns the config's HTTP servers, by name.
+// A Map is the directives of one config. Once all have been added, it is safe for
+// concurrent use.
+type Map struct {
+	ctx        caddy.Context
+	tables     *site.Tables
+	build      Builder
+	directives map[*Directive]*caddyhttp.Server
+	added      []*Directive
+	largeSlots chan struct{} // for the large answers that are being held
+
+	placed   sync.Once
+	trees    map[*caddyhttp.Server]*node
+	chains   []*Chain
+	sites    *site.Set
+	problems []report.Problem
+}
+
+// NewMap returns an empty map for the config that ctx belongs to.
+func NewMap(ctx caddy.Context, tables *site.Tables, build Builder) *Map {
+	return &Map{ctx: ctx, tables: tables, build: build, directives: make(map[*Directive]*caddyhttp.Server), largeSlots: make(chan struct{}, 2)}
+}
+
+// Add adds a directive while the config is being provisioned. server may be nil.
+func (m *Map) Add(d *Directive, server *caddyhttp.Server) {
+	m.added, m.directives[d] = append(m.added, d), server
+}
+
+// servers returns the config's HTTP servers, by name. It has Caddy provision them, unless that has begun.
 func (m *Map) servers() []*caddyhttp.Server {
-	app, _ := m.ctx.AppIfConfigured("http")
+	app, _ := m.ctx.AppIfConfigured("http") // Caddy reports the error itself
 	var servers []*caddyhttp.Server
 	if httpApp, ok := app.(*caddyhttp.App); ok {
 		for _, name := range slices.Sorted(maps.Keys(httpApp.Servers)) {
@@ -37,130 +72,171 @@ func (m *Map) servers() []*caddyhttp.Server {
 	return servers
 }
 
-// portsOf returns the ports that a server listens on.
-func portsOf(server *caddyhttp.Server) (ports []string) {
-	for _, listen := range server.Listen {
-		if address, err := caddy.ParseNetworkAddress(listen); err == nil {
-			ports = append(ports, strconv.Itoa(int(address.StartPort)))
+// plans reads all the routes. Of a server's plans, that of its main routes comes first.
+func (m *Map) plans() (all []*plan) {
+	for _, server := range m.servers() {
+		first := newPlan(server, newTree(server, server.Routes))
+		all = append(all, first)
+		if server.Errors != nil {
+			p := newPlan(server, newTree(server, server.Errors.Routes))
+			p.checkErrorRoutes(first)
+			all = append(all, p)
 		}
 	}
-	return ports
+	return all
 }
 
-// hostsOf returns the hosts that a route matches, or nil if it takes any.
-func hostsOf(route *caddyhttp.Route) (hosts []string) {
-	for _, set := range route.MatcherSets {
-		for _, matcher := range set {
-			if names, ok := matcher.(*caddyhttp.MatchHost); ok {
-				for _, name := range *names {
-					if strings.Contains(name, ":") {
-						name = "[" + strings.Trim(name, "[]") + "]"
-					}
-					hosts = append(hosts, strings.ToLower(strings.TrimSuffix(name, ".")))
-				}
-			}
+var noDirective = report.Problem{
+	Kind: report.NoDirective, Problem: "the config has a global robots block, but no site has a robots directive, so nothing is enforced",
+	Fix: "write robots in each site block that it should guard",
+}
+
+// Validate logs what makes a directive do nothing, and returns what would drop an option. It is
+// called while the config is being provisioned.
+func (m *Map) Validate() error {
+	isWanted := len(m.ctx.Modules()) > 1 // a directive has asked for the app
+	for _, p := range m.plans() {
+		if p.err != nil {
+			return p.err
 		}
+		m.log(p.problems...)
 	}
-	return hosts
-}
-
-// namesHost reports whether one of a server's sites spells out a host.
-func namesHost(server *caddyhttp.Server, host string) bool {
-	return slices.ContainsFunc(server.Routes, func(route caddyhttp.Route) bool { return slices.Contains(hostsOf(&route), host) })
-}
-
-// routesOf returns the routes that a handler passes requests through.
-func routesOf(server *caddyhttp.Server, handler caddyhttp.MiddlewareHandler) caddyhttp.RouteList {
-	switch handler := handler.(type) {
-	case *caddyhttp.Subroute:
-		return handler.Routes
-	case *caddyhttp.Invoke:
-		if route := server.NamedRoutes[handler.Name]; route != nil {
-			return caddyhttp.RouteList{*route}
-		}
+	if !isWanted && m.added == nil {
+		m.log(noDirective)
 	}
 	return nil
 }
 
-// find returns the first wanted handler below routes whose matchers r
-// passes, without running any. done reports that r would go no further.
-func find(server *caddyhttp.Server, routes caddyhttp.RouteList, r *http.Request, depth int, wanted func(*Directive) bool) (_ *Directive, done bool) {
-	var taken []string
-	for _, route := range routes {
-		if match, err := route.MatcherSets.AnyMatchWithError(r); !match || err != nil || slices.Contains(taken, route.Group) {
-			continue
-		}
-		if route.Group != "" {
-			taken = append(taken, route.Group)
-		}
-		for _, handler := range route.Handlers {
-			if h, ok := handler.(Handler); ok && wanted(h.Directive()) {
-				return h.Directive(), true
-			}
-			if inner := routesOf(server, handler); inner != nil && depth < maxDepth {
-				if d, done := find(server, inner, r, depth+1, wanted); done {
-					return d, true
-				}
-			}
-		}
-		if route.Terminal {
-			return nil, true
-		}
+func (m *Map) log(problems ...report.Problem) {
+	for _, p := range problems {
+		m.ctx.Logger().Warn(p.Problem, zap.String("site", p.Site), zap.String("where", p.Where), zap.String("fix", p.Fix))
 	}
-	return nil, false
 }
 
-// probe returns r as a server's matchers and handlers would get it.
-func probe(server *caddyhttp.Server, r *http.Request, local net.Addr) *http.Request {
-	r = r.WithContext(context.WithValue(r.Context(), http.LocalAddrContextKey, local))
-	if len(server.TLSConnPolicies) > 0 {
-		r.TLS = &tls.ConnectionState{HandshakeComplete: true, ServerName: r.URL.Hostname()}
+// place finds the chains, and builds what acts for each. It runs once, when the whole config is
+// provisioned.
+func (m *Map) place() {
+	m.trees = make(map[*caddyhttp.Server]*node)
+	isShared := make(map[*caddyhttp.Server]bool) // it has a directive outside its main routes
+	take := func(p *plan) {
+		m.trees[p.server] = cmp.Or(m.trees[p.server], p.root)
+		isShared[p.server] = isShared[p.server] || p.places != nil && m.trees[p.server] != p.root
+		m.chains, m.problems = append(m.chains, p.chains...), append(m.problems, p.problems...)
+		for _, n := range p.places {
+			n.directive.addPlace(n)
+		}
 	}
-	return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), &recorder{header: make(http.Header)}, server)
+	for _, p := range m.plans() {
+		take(p)
+	}
+	for _, d := range m.added {
+		if d.places == nil {
+			take(m.planOfHidden(d))
+		}
+	}
+	if m.added == nil {
+		m.problems = append(m.problems, noDirective)
+	}
+	for d, server := range m.directives {
+		d.IsShared = d.IsShared || isShared[server]
+	}
+	var sites []*site.Site
+	for _, c := range m.chains {
+		if !c.IsOff() {
+			var source *site.Source
+			c.Handler, c.Policy, source = m.build(c)
+			c.Policy.Rules = site.New(source, m.placeOf(c, source))
+			sites = append(sites, c.Policy.Rules)
+		}
+	}
+	m.sites = m.tables.NewSet(sites, time.Now())
 }
 
-// Check returns the directive that a check's URL would reach, and the request as
-// it would get it. A server on the URL's port comes first; behind a load
-// balancer there may be none.
-func (m *Map) Check(ctx context.Context, check report.Check, addr netip.Addr) (*Directive, *http.Request, error) {
-	r, err := http.NewRequestWithContext(ctx, check.Method, check.URL, http.NoBody)
-	if err != nil || !source.IsURL(check.URL) || r.Host == "" {
-		return nil, nil, fmt.Errorf("%q is not a URL like https://example.com/page", check.URL)
+func (d *Directive) addPlace(n *node) {
+	if d.byHost == nil {
+		d.byHost = make(map[string][]*node)
 	}
-	r.RequestURI = r.URL.RequestURI()
-	r.Header.Set("User-Agent", cmp.Or(check.UserAgent, check.Agent))
-	r.RemoteAddr = netip.AddrPortFrom(cmp.Or(addr, netip.IPv4Unspecified()), 0).String()
-	for _, anyPort := range []bool{false, true} {
-		for _, server := range m.servers() {
-			for _, port := range portsOf(server) {
-				if !anyPort && port != portOf(r.URL) {
-					continue
-				}
-				number, _ := strconv.Atoi(port)
-				sent := probe(server, r, &net.TCPAddr{Port: number})
-				if d, _ := find(server, server.Routes, sent, 0, func(*Directive) bool { return true }); d != nil {
-					return m.Decider(d, sent), sent, nil
-				}
-			}
-		}
-		if r.URL.Port() != "" {
-			break
-		}
+	d.places = append(d.places, n)
+	for _, name := range n.hosts() {
+		d.byHost[name] = append(d.byHost[name], n)
 	}
-	return nil, nil, fmt.Errorf("no robots directive handles %s", check.URL)
 }
 
-// Replay returns the directive that a logged request would reach, or nil, and the request as
-// that would get it.
-func (m *Map) Replay(r *http.Request) (*Directive, *http.Request) {
-	for _, server := range m.servers() {
-		sent := probe(server, r, new(net.TCPAddr))
-		if d, _ := find(server, server.Routes, sent, 0, func(*Directive) bool { return true }); d != nil {
-			if slices.Contains(portsOf(server), "443") {
-				sent.TLS = &tls.ConnectionState{HandshakeComplete: true, ServerName: r.Host}
+// planOfHidden returns the plan for a directive that is inside a handler which the tree cannot
+// look into.
+func (m *Map) planOfHidden(d *Directive) *plan {
+	root := new(node)
+	n := root.add(&node{directive: d})
+	p := newPlan(m.directives[d], root)
+	if d.HasOptions && len(m.added) > 1 {
+		p.warn(report.Unreached, n.hosts(), n, "this robots directive is inside a handler that hides it from the others, so it acts only on requests that have met no other",
+			"move it to a site block, a handle or a route")
+		m.log(p.problems...)
+	}
+	return p
+}
+
+func (m *Map) placeOf(c *Chain, source *site.Source) site.Place {
+	p := site.Place{Names: c.Names(), Where: c.nodes[len(c.nodes)-1].condition(), Unserved: c.isUnserved}
+	if c.Server != nil {
+		p.Server, p.TLS = strings.Join(c.Server.Listen, " "), len(c.Server.TLSConnPolicies) > 0
+	}
+	isAlwaysServed := coversAll(c.fileHosts, p.Names) && !c.isForked && c.longer == nil
+	if source.Serves() && !isAlwaysServed {
+		p.Publisher = func(r *http.Request) *site.Site {
+			if file := m.chainFor(c.Server, askForFile(c.Server, r)); file != nil && !file.IsOff() {
+				return file.Policy.Rules
 			}
-			return m.Decider(d, sent), sent
+			return nil
 		}
 	}
-	return nil, nil
+	return p
+}
+
+// chainFor returns the chain that a request would have on a server, or nil.
+func (m *Map) chainFor(server *caddyhttp.Server, r *http.Request) *Chain {
+	c, _ := follow(m.trees[server].children, "", r, nil)
+	return c.used()
+}
+
+// HandlerFor returns what acts on a request that has met a directive. It is nil if the request
+// has been decided already, or if nothing is to be done.
+func (m *Map) HandlerFor(d *Directive, r *http.Request) caddyhttp.MiddlewareHandler {
+	m.placed.Do(m.place)
+	if d.IsShared {
+		const key = "robots.decided"
+		if caddyhttp.GetVar(r.Context(), key) != nil {
+			return nil
+		}
+		caddyhttp.SetVar(r.Context(), key, true)
+	}
+	if c := d.chainOf(r); c != nil {
+		return c.Handler
+	}
+	return nil
+}
+
+// Chains returns the chains that are not off. Like the methods below, it must not be called
+// before the whole config is provisioned.
+func (m *Map) Chains() []*Chain {
+	m.placed.Do(m.place)
+	return slices.DeleteFunc(slices.Clone(m.chains), (*Chain).IsOff)
+}
+
+// Sites returns those chains' sites.
+func (m *Map) Sites() *site.Set {
+	m.placed.Do(m.place)
+	return m.sites
+}
+
+// Idle returns, for the status, the chains that are off, and what is wrong with the directives' places.
+func (m *Map) Idle() (off []site.Status, problems []report.Problem) {
+	m.placed.Do(m.place)
+	for _, c := range m.chains {
+		if c.IsOff() {
+			place := site.Place{Where: c.nodes[len(c.nodes)-1].condition()}
+			off = append(off, site.Status{Site: strings.Join(c.Names(), ", "), Mode: place.Describe(ModeOff), Health: source.Health{Up: true}})
+		}
+	}
+	return off, m.problems
 }

@@ -101,7 +101,15 @@ func (key AgeKey) isAt(s *Site) bool {
 	if key.Trap == "" {
 		return s.rank == key.Rank && s.spellsOut(key.Name)
 	}
-	return s.rank == key.Rank && slices.Contains(s.Additions.Traps, key.Trap)
+	return s.rank == key.Rank && slices.Contains(s.servedTraps(), key.Trap)
+}
+
+// servedTraps returns the traps that crawlers can learn of. The others do not age.
+func (s *Site) servedTraps() []string {
+	if s.Unserved {
+		return nil
+	}
+	return s.Additions.Traps
 }
 
 // beginAges starts a directive's ages on a name, unless they have begun. A directive that is
@@ -119,7 +127,7 @@ func (s *Site) beginAges(name string, older map[string][]Age) {
 		return a
 	}
 	isNew := begin("").Since.Equal(made)
-	for _, trap := range s.Additions.Traps {
+	for _, trap := range s.servedTraps() {
 		begin(trap)
 	}
 	names := append([]string{name}, wider(name)...)

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/caddyrobots/caddy-robots/internal/cache"
+	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
@@ -55,7 +56,7 @@ func (h *host) view(rank int) *view {
 }
 
 // composition returns the rules that the directive with a rank last had, or nil.
-func (h *host) composition(rank int) *composition { return h.view(rank).current.Load() }
+func (h *host) composition(rank int) *compose.Composition { return h.view(rank).current.Load() }
 
 // hosts is the table of hosts' own files. It is safe for concurrent use.
 type hosts struct {

@@ -3,10 +3,12 @@ package site
 import (
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
@@ -38,8 +40,30 @@ type recent struct {
 
 const recentFor = 20 * time.Millisecond
 
+// An errorRun counts the fetches in a row that got a 500. Each host pauses after one, but a
+// wildcard site has any number of hosts on one backend. So after a few, they all share one
+// fetch a minute.
+type errorRun struct {
+	length atomic.Int32
+	latest atomic.Pointer[time.Time]
+}
+
+func (e *errorRun) note(after ownfile.State) {
+	if after.Held.After(after.Checked) {
+		e.latest.Store(&after.Checked)
+		e.length.Add(1)
+	} else {
+		e.length.Store(0)
+	}
+}
+
+func (e *errorRun) holds(now time.Time) bool {
+	const few = 3
+	return e.length.Load() >= few && now.Sub(*e.latest.Load()) < time.Minute
+}
+
 func (s *Site) findOwn(q Query) Found {
-	key := hostKey{q.Host, q.HTTP.TLS != nil, s.Server}
+	key := s.keyOf(q)
 	if q.DryRun {
 		return s.findPrivately(key, q)
 	}
@@ -52,7 +76,15 @@ func (s *Site) findOwn(q Query) Found {
 	if h.uses.Load() < minUses {
 		h.uses.Add(1)
 	}
-	state := h.file.Visit(s.own.Addr(q.HTTP), q.Now, s.own.Refresh, func() ownfile.Job { return s.job(h, q) })
+	if q.answered {
+		h.file.Resume(q.Now)
+	}
+	var state ownfile.State
+	if s.errors.holds(q.Now) && !h.named.Load() && !q.answered {
+		state = h.file.State()
+	} else {
+		state = h.file.Visit(s.Own.Addr(q.HTTP), q.Now, s.Own.Refresh, func() ownfile.Job { return s.job(h, q) })
+	}
 	waited := s.awaitLists(q)
 	if deadline := s.deadline(&state, q); state.Done != nil && q.Now.Before(deadline) {
 		select {
@@ -66,6 +98,7 @@ func (s *Site) findOwn(q Query) Found {
 		state = h.file.State()
 	}
 	found := s.rulesOf(h, state.Copy, q)
+	found.doubted, found.fetching = state.Doubted, state.Done != nil
 	if !isFresh && state.Done == nil {
 		s.recent.Store(&recent{h.hostKey, found, q.Now})
 	}
@@ -78,8 +111,8 @@ func (s *Site) deadline(state *ownfile.State, q Query) time.Time {
 	switch {
 	case q.Patience == Briefly && state.Checked.IsZero():
 		return state.Began.Add(briefWait)
-	case q.Patience != Long:
-	case state.Copy.Kind != ownfile.Found || q.Now.Sub(state.Fetched)/staleRefreshes >= s.own.Refresh:
+	case q.Patience < Long:
+	case q.Patience == Always || state.Copy.Kind != ownfile.Found || q.Now.Sub(state.Fetched)/staleRefreshes >= s.Own.Refresh:
 		return q.Now.Add(ownfile.Timeout)
 	}
 	return time.Time{}
@@ -87,11 +120,12 @@ func (s *Site) deadline(state *ownfile.State, q Query) time.Time {
 
 func (s *Site) job(h *host, q Query) ownfile.Job {
 	job := ownfile.Job{Fetcher: s.set.tables.fetcher, Named: h.named.Load()}
-	job.Fetch, job.Client = s.own.Prepare(q.HTTP, h.name)
+	job.Fetch, job.Client = s.Own.Prepare(q.HTTP, h.name)
 	job.Ended = func(after ownfile.State, worse bool) {
 		if worse {
 			s.warn(h, after)
 		}
+		s.errors.note(after)
 		s.recent.Store(nil)
 		s.set.tables.hosts.resize(h)
 		s.rulesOf(h, after.Copy, Query{Now: time.Now(), Patience: Long}) // composes for those who wait
@@ -102,7 +136,7 @@ func (s *Site) job(h *host, q Query) ownfile.Job {
 // rulesOf returns what this directive makes of a host's answer.
 func (s *Site) rulesOf(h *host, held ownfile.Answer, q Query) Found {
 	if held.Rules == nil {
-		return s.withoutFile(held.Kind, q)
+		return s.withoutFile(q)
 	}
 	v := h.view(s.rank)
 	before := v.current.Load()
@@ -113,16 +147,15 @@ func (s *Site) rulesOf(h *host, held ownfile.Answer, q Query) Found {
 	if c != before {
 		s.set.tables.hosts.resize(h)
 	}
-	if logged := v.logged.Swap(c.Served); logged != c.Served {
+	if logged := v.logged.Swap(c); logged == nil || logged.Served != c.Served {
 		s.announce(h, c)
 	}
-	return Found{Rules: c.Served, Owner: c.Owner}
+	return Found{Rules: c.Served, Owner: c.Owner, Withheld: held.MayBeForOne(), isCurrent: c.IsOf(held.Rules, s.Additions.Current())}
 }
 
-// withoutFile returns the rules for a host of which there is no copy. If it keeps
-// its file from us, crawlers read one that lacks the config's lines.
-func (s *Site) withoutFile(kind ownfile.Kind, q Query) Found {
-	if kind == ownfile.Refused || kind == ownfile.Moved || s.Additions.Empty() {
+// withoutFile returns the added lines alone, for a host whose file cannot be had.
+func (s *Site) withoutFile(q Query) Found {
+	if s.Additions.Empty() {
 		return Found{}
 	}
 	if c := s.compose(&s.view, snapshot.Empty, nil, q); c != nil {
@@ -139,29 +172,30 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 		state = h.file.State()
 	}
 	held := state.Copy
-	if held.Kind != ownfile.Found || q.Now.Sub(state.Fetched) >= s.own.Refresh {
+	isStale := held.Kind != ownfile.Found || state.Doubted || q.Now.Sub(state.Fetched) >= s.Own.Refresh
+	if isStale && !q.Now.Before(state.Held) {
 		job := ownfile.Job{Fetcher: s.set.tables.fetcher}
-		job.Fetch, job.Client = s.own.Prepare(q.HTTP, q.Host)
-		if a := job.Try(); a.IsClear() || held.Kind != ownfile.Found {
-			held = a
+		job.Fetch, job.Client = s.Own.Prepare(q.HTTP, q.Host)
+		if a := job.Try(); a.IsClear() || held.Kind == ownfile.Failed {
+			held, state.Doubted = a, false
 		}
 	}
 	if held.Rules == nil {
 		q.Patience = Long
-		return s.withoutFile(held.Kind, q)
+		return s.withoutFile(q)
 	}
-	return Found{Rules: s.Additions.Compose(held.Rules, s.Additions.Current()).Served, Owner: held.Rules}
+	return Found{Rules: s.Additions.Compose(held.Rules, s.Additions.Current()).Served, Owner: held.Rules, Withheld: held.MayBeForOne(), doubted: state.Doubted}
 }
 
 // logFor returns the log for news of a host. That of made-up hosts must not fill it.
 func (s *Site) logFor(h *host) *zap.Logger {
 	if allowed := h.named.Load() || s.set.tables.hosts.logs.Allow(); allowed {
-		return s.own.Log
+		return s.Own.Log
 	}
 	return nil
 }
 
-func (s *Site) announce(h *host, c *composition) {
+func (s *Site) announce(h *host, c *compose.Composition) {
 	switch log := s.logFor(h); {
 	case log == nil:
 	case len(c.Owner.Text()) > snapshot.Large:
@@ -179,12 +213,10 @@ func (s *Site) warn(h *host, state ownfile.State) {
 		message = "the site's robots.txt cannot be fetched; its last good copy stays in force"
 	case s.Additions.Empty():
 		message += "nothing is enforced"
-	case state.Copy.Rules != nil:
-		message += "only the lines that the config adds are served and enforced"
-	case state.Copy.Kind == ownfile.Failed:
-		message += "the lines that the config adds bind all but search engines"
+	case state.Copy.Kind == ownfile.Failed || state.Copy.Kind == ownfile.Moved:
+		message += "nobody can read the lines that the config adds, so they bind all but search engines"
 	default:
-		message += "nothing is enforced or added"
+		message += "only the lines that the config adds are served and enforced"
 	}
 	if log := s.logFor(h); log != nil {
 		log.Warn(message, zap.String("site", h.name), zap.Error(state.Latest.Problem), zap.String("fix", state.Latest.Advice()))

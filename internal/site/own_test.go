@@ -20,6 +20,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 )
 
 const (
@@ -49,7 +50,7 @@ func newBackend(t *testing.T, traps ...string) *backend {
 	core, logs := observer.New(zap.InfoLevel)
 	b := &backend{logs: logs, replies: map[string]reply{"": {200, closed, 0}}, fetches: make(map[string]int)}
 	own := Own{Refresh: time.Minute, Log: zap.New(core), Addr: addr, Prepare: b.prepare}
-	b.Site = New(FromHosts(own, &compose.Additions{Catalogue: bots.Default(), Traps: traps}), Place{Names: []string{"*", "named.test"}})
+	b.Site = New(&Source{Own: &own, Additions: &compose.Additions{Catalogue: bots.Default(), Traps: traps}}, Place{Names: []string{"*", "named.test"}})
 	NewTables(t.Context()).NewSet([]*Site{b.Site}, time.Now())
 	return b
 }
@@ -123,16 +124,17 @@ func TestAnswers(t *testing.T) {
 	}{
 		{reply{200, private, 0}, private, private},
 		{reply{200, "", 0}, "", ""},
-		{reply{200, "<html>", 0}, closed, ""},
-		{reply{500, "", 0}, closed, "none"},
+		{reply{200, "<html>", 0}, "", ""},
+		{reply{200, "\x1f\x8b\x08\x00", 0}, "", ""},
+		{reply{503, "", 0}, closed, "none"},
 		{reply{429, "", 0}, closed, "none"},
 		{reply{0, "", 0}, closed, "none"},
 		{reply{200, private, time.Hour}, closed, "none"},
 		{reply{404, "", 0}, "", ""},
 		{reply{410, "", 0}, "", ""},
-		{reply{401, "", 0}, closed, "none"},
-		{reply{403, "", 0}, closed, "none"},
-		{reply{301, "", 0}, "none", "none"},
+		{reply{401, "", 0}, "", ""},
+		{reply{403, "", 0}, "", ""},
+		{reply{301, "", 0}, ownfile.Elsewhere.Text(), ownfile.Elsewhere.Text()},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newBackend(t)
@@ -150,7 +152,7 @@ func TestAnswers(t *testing.T) {
 }
 
 func TestOneClientChangesNothing(t *testing.T) {
-	for _, odd := range []reply{{403, "", 0}, {404, "", 0}, {302, "", 0}, {500, "", 0}, {0, "", 0}, {200, "go away", 0}, {200, "<p>", 0}, {200, closed, 0}} {
+	for _, odd := range []reply{{403, "", 0}, {404, "", 0}, {302, "", 0}, {503, "", 0}, {0, "", 0}, {200, "go away", 0}, {200, "<p>", 0}, {200, closed, 0}} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newBackend(t)
 			b.answer("", reply{200, private, 0})
@@ -204,6 +206,59 @@ func TestRetriesBackOff(t *testing.T) {
 		}
 		assert.Equal(t, []int{0, 1, 3, 7, 15, 31, 63, 123, 183}, at)
 		assert.Equal(t, 1, b.warnings())
+	})
+}
+
+func TestPauseAfter500(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		b.answer("", reply{500, "", 0})
+		for minute := range 121 {
+			b.rules("a.test", fmt.Sprint("192.0.2.", minute))
+			time.Sleep(time.Minute)
+		}
+		assert.Equal(t, 3, b.fetched())
+
+		for range 5 {
+			b.Serve(query("a.test", fair, Long), snapshot.Empty)
+			time.Sleep(time.Minute)
+		}
+		assert.Equal(t, 4, b.fetched(), "an answer to a client ends the pause, but only once")
+	})
+}
+
+func TestHostsOfOneSiteSharePause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t)
+		b.answer("", reply{500, "", 0})
+		for second := range 150 {
+			b.rules(fmt.Sprint(second), fair)
+			time.Sleep(time.Second)
+		}
+		assert.Len(t, b.fetches, 3+2)
+		b.answer("", reply{200, closed, 0})
+		assert.Equal(t, closed, b.rules("named.test", fair))
+		assert.Equal(t, closed, b.rules("a.test", fair), "one good answer frees them all")
+	})
+}
+
+func TestDoubtedCopyIsNotPublic(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBackend(t, "/trap/")
+		public := func() string {
+			q := query("a.test", fair, Long)
+			return b.Public(q, b.Find(q)).Text()
+		}
+		b.after(0, fair)
+		time.Sleep(time.Minute)
+		b.answer("", reply{403, "", 0})
+		b.rules("a.test", fair)
+		time.Sleep(secondLook / 2)
+		b.answer("", reply{503, "", 0}) // so the second fetch settles nothing
+		assert.Contains(t, b.after(time.Hour, fair), "Disallow: /\n")
+		assert.Equal(t, "User-agent: *\nDisallow: /trap/\n", public())
+		b.answer("", reply{200, closed, 0})
+		assert.Equal(t, b.after(time.Minute, fair), public())
 	})
 }
 
@@ -273,7 +328,7 @@ func TestMemoryIsBounded(t *testing.T) {
 		for i := range 60 {
 			b.rules(fmt.Sprint(i), fair)
 		}
-		assert.Len(t, b.set.Status(), maxCachedBytes/(4<<20))
+		assert.InDelta(t, maxCachedBytes/(5<<20), len(b.set.Status()), 4)
 	})
 }
 

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -14,6 +15,21 @@ type Place struct {
 	Names  []string // at least one
 	Server string   // the addresses that its server listens on
 	TLS    bool     // its server speaks HTTPS
+	Where  string   // the matchers that lead to it, but for those of hosts; it may be empty
+
+	// Publisher returns the site that answers when r's client asks for /robots.txt, or nil if no
+	// directive sees that request. The function itself is nil if the site is always this one.
+	Publisher func(r *http.Request) *Site
+	// Unserved reports that /robots.txt is known to lack some of the added lines.
+	Unserved bool
+}
+
+// Describe returns a mode as the status shows it, with where it applies.
+func (p *Place) Describe(mode string) string {
+	if p.Where == "" {
+		return mode
+	}
+	return mode + " under " + p.Where
 }
 
 // IsPattern reports whether a name stands for hosts that it does not spell out.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
-	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 const (
@@ -17,8 +17,6 @@ const (
 	maxSavedUnnamed = 1000
 	// Earlier rules and ages are stored for as long as anyone might set grace to.
 	keptFor = 30 * 24 * time.Hour
-
-	addedMark = "# Added by caddy-robots"
 )
 
 // Saved is the tables as they are stored.
@@ -28,6 +26,7 @@ type Saved struct {
 	Files    []SavedFile    `json:"files"`
 	Versions []SavedVersion `json:"versions"`
 	Ages     []Age          `json:"ages"`
+	Readings []SavedReading `json:"readings,omitempty"`
 
 	index map[string]int // of the parts
 	size  int
@@ -54,10 +53,19 @@ type SavedVersion struct {
 	rules *snapshot.Rules
 }
 
+// A SavedReading is a file that a search engine was served.
+type SavedReading struct {
+	Reading
+	Host   string `json:"host"`
+	TLS    bool   `json:"tls"`
+	Server string `json:"server"`
+	Text   []int  `json:"text"`
+}
+
 // add returns the parts of a text, or nil if there is no more room.
 func (s *Saved) add(text string) []int {
 	numbers := []int{}
-	for part := range strings.SplitAfterSeq(text, addedMark) {
+	for part := range strings.SplitAfterSeq(text, compose.Mark) {
 		n, ok := s.index[part]
 		if !ok {
 			if s.size+len(part) > maxSavedText {
@@ -83,22 +91,6 @@ func (s *Saved) text(numbers []int) (string, bool) {
 	return b.String(), numbers != nil
 }
 
-// compileInParts is Compile for rules that may end in a listing which other sites have too.
-// listings holds those that it has compiled, by their text.
-func compileInParts(text string, listings map[string]*robots.File) *snapshot.Rules {
-	return snapshot.Intern(text, func(text string) *robots.File {
-		if head, rest, ok := strings.Cut(text, "\n"+addedMark); ok {
-			if listings[rest] == nil {
-				listings[rest] = snapshot.Compile(addedMark + rest).File
-			}
-			if joined := snapshot.Parse(head).Join(listings[rest]); joined != nil && joined.Text() == text {
-				return joined
-			}
-		}
-		return snapshot.Parse(text)
-	})
-}
-
 // Save returns what is worth storing. That includes what this config has no use for, since it may
 // come from a record that is about to be deleted. The rules in force are saved as lasting until
 // some time, since the next start may have others.
@@ -111,8 +103,7 @@ func (set *Set) Save(now, inForceUntil time.Time) (s *Saved, sum uint64) {
 	unnamed := 0
 	for _, h := range slices.Backward(set.tables.hosts.all()) { // the most used first
 		state := h.file.State()
-		isKnown := state.Copy.Rules != nil || state.Copy.Kind == ownfile.Moved
-		hasCopy := state.WasGood && isKnown && now.Sub(state.Fetched) < ownfile.KeepFor
+		hasCopy := state.WasGood && state.Copy.Rules != nil && now.Sub(state.Fetched) < ownfile.KeepFor
 		if !h.named.Load() {
 			if !hasCopy || !h.isReal() || unnamed == maxSavedUnnamed {
 				continue
@@ -121,7 +112,7 @@ func (set *Set) Save(now, inForceUntil time.Time) (s *Saved, sum uint64) {
 		}
 		stored = append(stored, h)
 		if hasCopy {
-			f := SavedFile{h.name, h.tls, h.server, nil, state.Fetched, cmp.Or(state.Copy.Rules, snapshot.Empty)}
+			f := SavedFile{h.name, h.tls, h.server, nil, state.Fetched, state.Copy.Rules}
 			s.Files, sum = append(s.Files, f), sum+hash(f.Host+" copy "+f.rules.Hash, 0)
 		}
 	}
@@ -131,6 +122,14 @@ func (set *Set) Save(now, inForceUntil time.Time) (s *Saved, sum uint64) {
 	for _, v := range set.tables.history.all() {
 		if !v.fleeting && now.Sub(v.until) < keptFor {
 			s.Versions, sum = append(s.Versions, SavedVersion{v.name, v.rank, nil, v.until, v.Rules}), sum+hash(v.name+" before "+v.Hash, int64(v.rank))
+		}
+	}
+	for _, h := range set.tables.readings.allSure() {
+		for _, r := range h.all {
+			if r.isOdd && now.Sub(r.At) < keptFor {
+				// Each reading begins a new grace, but an hour more or less of it is not worth a save.
+				s.Readings, sum = append(s.Readings, SavedReading{r, h.name, h.tls, h.server, nil}), sum+hash(h.name+r.Bot+r.rules.Hash, r.At.Unix()/3600)
+			}
 		}
 	}
 	set.tables.mu.Lock()
@@ -156,6 +155,9 @@ func (s *Saved) Pack() *Saved {
 	for i, v := range s.Versions {
 		s.Versions[i].Text = s.add(v.rules.Text())
 	}
+	for i, r := range s.Readings {
+		s.Readings[i].Text = s.add(r.rules.Text())
+	}
 	return s
 }
 
@@ -168,13 +170,21 @@ func (set *Set) Merge(s *Saved, now time.Time) {
 		t.ages[a.AgeKey] = cmp.Or(t.ages[a.AgeKey], a).merge(a)
 	}
 	t.mu.Unlock()
-	listings := make(map[string]*robots.File)
 	for _, v := range s.Versions {
 		if v.Until.After(now) {
 			v.Until = now
 		}
 		if text, ok := s.text(v.Text); ok && now.Sub(v.Until) < keptFor {
-			t.history.note(version{Rules: compileInParts(text, listings), name: v.Host, rank: v.Rank, until: v.Until})
+			t.history.note(version{Rules: compose.Recompile(text), name: v.Host, rank: v.Rank, until: v.Until})
+		}
+	}
+	for _, r := range s.Readings {
+		if r.At.After(now) {
+			r.At = now
+		}
+		if text, ok := s.text(r.Text); ok {
+			r.rules, r.isOdd = compose.Recompile(text), true
+			t.readings.note(hostKey{r.Host, r.TLS, r.Server}, r.Reading, true)
 		}
 	}
 	for _, f := range s.Files {

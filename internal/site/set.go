@@ -17,10 +17,11 @@ type Tables struct {
 	// Restoring is set until the stored records have been read. Meanwhile any rules may have been in force.
 	Restoring atomic.Bool
 
-	hosts   *hosts
-	history *history
-	fetcher *ownfile.Fetcher
-	logged  sync.Map // of a text's or a file's AgeKey to the hash that was last logged
+	hosts    *hosts
+	history  *history
+	readings *readings
+	fetcher  *ownfile.Fetcher
+	logged   sync.Map // of a text's or a file's AgeKey to the hash that was last logged
 
 	mu   sync.Mutex
 	ages map[AgeKey]Age // only configs add to it
@@ -28,7 +29,7 @@ type Tables struct {
 
 // NewTables returns empty tables, whose fetches end with ctx.
 func NewTables(ctx context.Context) *Tables {
-	return &Tables{hosts: newHosts(), history: newHistory(), fetcher: ownfile.NewFetcher(ctx), ages: make(map[AgeKey]Age)}
+	return &Tables{hosts: newHosts(), history: newHistory(), readings: newReadings(), fetcher: ownfile.NewFetcher(ctx), ages: make(map[AgeKey]Age)}
 }
 
 // A Set is the sites of one config. It is safe for concurrent use.
@@ -142,17 +143,17 @@ func (set *Set) Remember(now time.Time) {
 // inForce returns the rules of each text and file, and of some hosts' own files.
 func (set *Set) inForce(hosts []*host, now time.Time) (all []version) {
 	for _, s := range set.sites {
-		if c := s.view.current.Load(); !s.IsOwn() && c.mayBeKnown(now) {
+		if c := s.view.current.Load(); !s.IsOwn() && c != nil {
 			for _, name := range s.Names {
-				all = append(all, version{Rules: c.Served, name: name, rank: s.rank, until: now})
+				all = append(all, version{Rules: s.known(c), name: name, rank: s.rank, until: now})
 			}
 		}
 	}
 	for _, h := range hosts {
 		for _, s := range set.users(h) {
-			isIdle := now.Sub(h.file.State().Checked)-s.own.Refresh >= ownfile.KeepFor // no crawler has come for a day
-			if c := h.composition(s.rank); !isIdle && c.mayBeKnown(now) {
-				all = append(all, version{Rules: c.Served, name: h.name, rank: s.rank, until: now, fleeting: !h.isReal()})
+			isIdle := now.Sub(h.file.State().Checked)-s.Own.Refresh >= ownfile.KeepFor // no crawler has come for a day
+			if c := h.composition(s.rank); !isIdle && c != nil {
+				all = append(all, version{Rules: s.known(c), name: h.name, rank: s.rank, until: now, fleeting: !h.isReal()})
 			}
 		}
 	}

@@ -29,7 +29,7 @@ func newProcess(t *testing.T) *process { return &process{tables: NewTables(t.Con
 
 // directive returns a site with some rules, on a server, for names that spaces separate.
 func directive(server, names, rules string, traps ...string) *Site {
-	source := &Source{text: snapshot.Compile(rules), Additions: &compose.Additions{Catalogue: bots.Default(), Traps: traps}}
+	source := &Source{Text: snapshot.Compile(rules), Additions: &compose.Additions{Catalogue: bots.Default(), Traps: traps}}
 	return New(source, Place{Names: strings.Fields(names), Server: server})
 }
 
@@ -185,6 +185,48 @@ func TestTrapThatComesBackIsNew(t *testing.T) {
 		p.set.Merge(old, time.Now())
 		p.set.Update(time.Now())
 		assert.InDelta(t, time.Hour, s.TrapAge("a.test", "/trap/", time.Now()), float64(time.Second))
+	})
+}
+
+func TestLastReadOutlastsAChange(t *testing.T) {
+	eachChange(t, "", func(t *testing.T, p *process, change func(...*Site)) {
+		s := directive(":80", "a.test", closed)
+		p.load(s)
+		lastRead := func(name string) (texts []string) {
+			for _, rules := range s.LastRead(query("a.test", fair, Never), bots.Default().Lookup(name), time.Now().Add(-24*time.Hour)) {
+				texts = append(texts, rules.Text())
+			}
+			return texts
+		}
+		read := func(verified bool, text string) {
+			time.Sleep(time.Second)
+			s.NoteReading(query("a.test", fair, Never), bots.Default().Lookup("Googlebot"), verified, snapshot.Compile(text))
+		}
+		read(true, private)
+		s = directive(":80", "a.test", closed)
+		change(s)
+		assert.Equal(t, []string{private}, lastRead("Googlebot"))
+		assert.Equal(t, []string{private}, lastRead("Googlebot-Image"))
+		assert.Empty(t, lastRead("Bingbot"))
+
+		read(false, closed)
+		assert.Contains(t, lastRead("Googlebot"), private, "a mere claim replaces nothing")
+		read(true, closed)
+		assert.Equal(t, []string{closed}, lastRead("Googlebot"))
+		time.Sleep(24 * time.Hour)
+		assert.Empty(t, lastRead("Googlebot"))
+	})
+}
+
+func TestUnservedLinesAreNewWhenTheyAreServed(t *testing.T) {
+	eachChange(t, "", func(t *testing.T, p *process, change func(...*Site)) {
+		inner := directive(":80", "a.test", private, "/page")
+		inner.Unserved = true
+		p.load(inner)
+		s := directive(":80", "a.test", private, "/page")
+		change(s)
+		assert.True(t, hasGrace(s))
+		assert.Equal(t, time.Hour, s.TrapAge("a.test", "/page", time.Now()))
 	})
 }
 

@@ -2,17 +2,16 @@
 //
 // The rules have two parts. The owner's robots.txt is text from the config, a local file, or
 // whatever each host answers at /robots.txt. The config may add lines to it. A [Site] composes
-// the two into the snapshot that is both served and enforced.
+// the two into the snapshot that is enforced. What crawlers can read of that is in public.go.
 //
 // A Site belongs to one config, and so does the [Set] of all its sites. What outlives a config
-// is in the [Tables]: hosts' own files, the rules that crawlers may still hold, and the ages of
-// traps.
+// is in the [Tables]: hosts' own files, the rules that crawlers may still hold, the file that each
+// search engine last read, and the ages of traps.
 package site
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -30,49 +29,41 @@ import (
 // A Source is where a directive's rules come from.
 type Source struct {
 	Additions *compose.Additions
-	Mode      string // as the status shows it; empty for a directive with no options
+	Mode      string // as the status shows it
 
 	// The owner's robots.txt comes from exactly one of these.
-	text *snapshot.Rules
-	file *source.Document[*snapshot.Rules]
-	own  *Own
+	Text *snapshot.Rules
+	File *File
+	Own  *Own
 }
 
-// FromText returns the source for a robots.txt in the config.
-func FromText(text string, additions *compose.Additions) (*Source, error) {
+// A File is a robots.txt on the disk.
+type File = source.Document[*snapshot.Rules]
+
+// OpenFile reads a robots.txt.
+func OpenFile(path string) (*File, error) { return source.OpenFile(path, robots.MaxSize, Compile) }
+
+// Compile returns the snapshot of the owner's robots.txt, or says why the text is none.
+func Compile(text string) (*snapshot.Rules, error) {
 	if len(text) > robots.MaxSize {
-		return nil, fmt.Errorf("text: %w", source.TooLarge(int64(len(text)), robots.MaxSize))
+		return nil, source.TooLarge(int64(len(text)), robots.MaxSize)
 	}
-	return &Source{text: snapshot.Compile(text), Additions: additions}, nil
+	rules := snapshot.Compile(text)
+	return rules, rules.Check()
 }
 
-// FromFile returns the source for a file, which must be readable now.
-func FromFile(path string, additions *compose.Additions) (*Source, error) {
-	file, err := source.OpenFile(path, robots.MaxSize, func(text string) (*snapshot.Rules, error) { return snapshot.Compile(text), nil })
-	if err != nil {
-		return nil, err
+func (s *Source) owner() *snapshot.Rules {
+	if s.File != nil {
+		return s.File.Copy().Value
 	}
-	return &Source{file: file, Additions: additions}, nil
-}
-
-// FromHosts returns the source for what each host answers itself.
-func FromHosts(own Own, additions *compose.Additions) *Source {
-	return &Source{own: &own, Additions: additions}
+	return s.Text
 }
 
 // IsOwn reports whether the owner's robots.txt is what each host answers itself.
-func (s *Source) IsOwn() bool { return s.own != nil }
+func (s *Source) IsOwn() bool { return s.Own != nil }
 
-// Serves reports whether the handler must answer /robots.txt, because the rules
-// are not simply what the host would answer.
-func (s *Source) Serves() bool { return s.own == nil || !s.Additions.Empty() }
-
-func (s *Source) owner() *snapshot.Rules {
-	if s.file != nil {
-		return s.file.Copy().Value
-	}
-	return s.text
-}
+// Serves reports whether the rules are not simply what the host answers at /robots.txt.
+func (s *Source) Serves() bool { return s.Own == nil || !s.Additions.Empty() }
 
 // A Site is the rules of one directive. Once it is in a set, it is safe for concurrent use.
 type Site struct {
@@ -88,6 +79,7 @@ type Site struct {
 	// each have a view, it is that of the added lines alone.
 	view   view
 	recent atomic.Pointer[recent]
+	errors errorRun
 }
 
 // New returns the site of a directive, for [Tables.NewSet].
@@ -98,7 +90,7 @@ func New(source *Source, place Place) *Site {
 // Alone returns a site that has the same rules on every host, and tables of its own. additions
 // may be nil.
 func Alone(owner *snapshot.Rules, additions *compose.Additions) *Site {
-	s := New(&Source{text: owner, Additions: cmp.Or(additions, &compose.Additions{Catalogue: bots.Default()})}, Place{Names: []string{"*"}})
+	s := New(&Source{Text: owner, Additions: cmp.Or(additions, &compose.Additions{Catalogue: bots.Default()})}, Place{Names: []string{"*"}})
 	NewTables(context.Background()).NewSet([]*Site{s}, time.Now())
 	return s
 }
@@ -119,6 +111,7 @@ const (
 	Never   Patience = iota
 	Briefly          // 250 ms, and only for a host's first fetch
 	Long             // 5 s, whenever there is no copy that is fit to use
+	Always           // 5 s, for any fetch under way
 )
 
 // A Query asks for the rules that apply to one request.
@@ -128,7 +121,8 @@ type Query struct {
 	Now      time.Time
 	Patience Patience
 	DryRun   bool // leave no trace
-	Serving  bool // the rules are wanted as the answer to /robots.txt
+
+	answered bool // the host has just answered a client's request for /robots.txt
 }
 
 // Found is the answer to a query.
@@ -139,6 +133,12 @@ type Found struct {
 	// Provisional reports that the host's own file cannot be had for now, so that
 	// these are the config's lines alone. They are not served.
 	Provisional bool
+	// Withheld reports that the host may have a file which it did not give.
+	Withheld bool
+
+	isCurrent bool // they have the lists as those are now
+	doubted   bool // see [ownfile.State]
+	fetching  bool // they may be about to change
 }
 
 // Find returns the rules for a request.
@@ -159,15 +159,24 @@ func (s *Site) Poll(log *zap.Logger, now time.Time, thorough bool) {
 	if s.IsOwn() {
 		return
 	}
-	if s.file != nil {
-		s.file.Poll(source.Env{Log: log}, now, thorough)
+	if s.File != nil {
+		s.File.Poll(source.Env{Log: log}, now, thorough)
 	}
 	c := s.compose(&s.view, s.owner(), nil, Query{Now: now, Patience: Long})
-	if logged := s.view.logged.Swap(c.Served); logged == c.Served {
+	before := s.view.logged.Swap(c)
+	if before == c {
 		return
+	}
+	if before != nil && !isBlank(before.Owner) && isBlank(c.Owner) {
+		log.Warn("the robots.txt file has become empty, so none of its rules bind any more", zap.String("site", s.names), zap.String("file", s.File.Health().Source))
 	}
 	logged, _ := s.set.tables.logged.Swap(AgeKey{Name: s.names, Rank: s.rank}, c.Served.Hash)
 	if logged != c.Served.Hash { // a reload is no new version
 		c.Announce(log, s.Additions, s.names)
 	}
+}
+
+func isBlank(rules *snapshot.Rules) bool {
+	groups, _ := rules.Counts()
+	return groups == 0
 }

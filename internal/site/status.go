@@ -1,8 +1,10 @@
 package site
 
 import (
-	"cmp"
+	"slices"
+	"strings"
 
+	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -25,6 +27,8 @@ type Status struct {
 // State says in a few words whether the site has rules.
 func (s Status) State() string {
 	switch {
+	case s.Source == "":
+		return "off"
 	case s.Up && s.Groups == 0 && s.Problem != "":
 		return "no rules: " + s.Problem
 	case s.Up && s.Groups == 0:
@@ -35,7 +39,7 @@ func (s Status) State() string {
 	return s.Health.State()
 }
 
-func (s *Status) describe(c *composition) {
+func (s *Status) describe(c *compose.Composition) {
 	if c != nil {
 		s.Hash = c.Served.Hash
 		s.Groups, s.Rules = c.Served.Counts()
@@ -45,15 +49,14 @@ func (s *Status) describe(c *composition) {
 // Status returns the state of each text and file, and of each host's own file. A host that has
 // none is up, and its problem says that it has none.
 func (set *Set) Status() []Status {
-	const defaultMode = "enforce"
 	all := []Status{}
 	for _, s := range set.sites {
 		if s.IsOwn() {
 			continue
 		}
-		status := Status{Site: s.names, Mode: s.Mode, Health: source.Health{Source: "text", Up: true}}
-		if s.file != nil {
-			status.Health = s.file.Health()
+		status := Status{Site: s.names, Mode: s.Describe(s.Mode), Health: source.Health{Source: "text", Up: true}}
+		if s.File != nil {
+			status.Health = s.File.Health()
 		}
 		status.describe(s.view.current.Load())
 		all = append(all, status)
@@ -70,13 +73,14 @@ func (set *Set) Status() []Status {
 		if state.Copy.Rules != nil {
 			status.Updated = state.Fetched
 		}
+		var modes []string
 		for _, s := range users {
-			status.Mode = cmp.Or(status.Mode, s.Mode)
-			if state.Copy.Rules != nil && (status.Hash == "" || s.Serves()) {
+			modes = append(modes, s.Describe(s.Mode))
+			if state.Copy.Rules != nil && (status.Hash == "" || !s.Unserved) {
 				status.describe(h.composition(s.rank))
 			}
 		}
-		status.Mode = cmp.Or(status.Mode, defaultMode)
+		status.Mode = strings.Join(slices.Compact(modes), "; ")
 		all = append(all, status)
 	}
 	return all

@@ -11,32 +11,29 @@ import (
 
 // A view is what one directive makes of one owner's file.
 type view struct {
-	current   atomic.Pointer[composition]
-	logged    atomic.Pointer[snapshot.Rules] // last
+	current   atomic.Pointer[compose.Composition]
+	logged    atomic.Pointer[compose.Composition] // last
 	composing sync.Mutex
 }
 
 // compose brings a view up to date, and returns its composition. A request that
 // may not wait for a large file gets the previous one, which may be nil. h is
 // nil if the view is for all of the directive's hosts.
-func (s *Site) compose(v *view, owner *snapshot.Rules, h *host, q Query) *composition {
+func (s *Site) compose(v *view, owner *snapshot.Rules, h *host, q Query) *compose.Composition {
 	c, added := v.current.Load(), s.Additions.Current()
 	switch {
 	case c != nil && c.IsOf(owner, added):
-	case q.Patience == Long || s.Additions.Empty() || len(owner.Text())+added.Size <= snapshot.Large:
+	case q.Patience >= Long || s.Additions.Empty() || len(owner.Text())+added.Size <= snapshot.Large:
 		v.composing.Lock()
 		c = s.recompose(v, owner, h, q.Now)
 	case v.composing.TryLock():
 		go s.recompose(v, owner, h, q.Now)
 	}
-	if q.Serving && c != nil {
-		c.wasServed.Store(true)
-	}
 	return c
 }
 
 // recompose is called with v.composing held, and releases it.
-func (s *Site) recompose(v *view, owner *snapshot.Rules, h *host, now time.Time) *composition {
+func (s *Site) recompose(v *view, owner *snapshot.Rules, h *host, now time.Time) *compose.Composition {
 	defer v.composing.Unlock()
 	old, added := v.current.Load(), s.Additions.Current()
 	if old != nil && old.IsOf(owner, added) {
@@ -46,10 +43,10 @@ func (s *Site) recompose(v *view, owner *snapshot.Rules, h *host, now time.Time)
 		snapshot.LargeWork.Lock()
 		defer snapshot.LargeWork.Unlock()
 	}
-	c := &composition{Composition: s.Additions.Compose(owner, added), made: now}
+	c := s.Additions.Compose(owner, added)
 	defer v.current.Store(c) // once the old rules are in the history
 	provisional := s.IsOwn() && h == nil
-	if old == nil || old.Served == c.Served || provisional || old.Partial && !old.wasServed.Load() {
+	if old == nil || s.known(old) == s.known(c) || provisional {
 		return c
 	}
 	names := s.Names
@@ -57,7 +54,7 @@ func (s *Site) recompose(v *view, owner *snapshot.Rules, h *host, now time.Time)
 		names = []string{h.name}
 	}
 	for _, name := range names {
-		s.set.tables.history.note(version{Rules: old.Served, name: name, rank: s.rank, until: now, fleeting: h != nil && !h.isReal()})
+		s.set.tables.history.note(version{Rules: s.known(old), name: name, rank: s.rank, until: now, fleeting: h != nil && !h.isReal()})
 	}
 	return c
 }
@@ -76,20 +73,4 @@ func (s *Site) awaitLists(q Query) (waited time.Duration) {
 		patience = briefWait
 	}
 	return s.Additions.Await(q.HTTP.Context(), q.Now, patience)
-}
-
-// A composition is rules that a view has had.
-type composition struct {
-	*compose.Composition
-	made      time.Time
-	wasServed atomic.Bool
-}
-
-// mayBeKnown reports whether a crawler may hold these rules, which may be nil. Those that stood for a
-// moment while a list loaded, and that nobody was given, earn nobody any grace.
-func (c *composition) mayBeKnown(now time.Time) bool {
-	if c == nil {
-		return false
-	}
-	return !c.Partial || c.wasServed.Load() || now.Sub(c.made) > time.Minute
 }

@@ -17,6 +17,26 @@ import (
 type Rules struct {
 	*robots.File
 	Hash string
+
+	tail     *Rules // is kept in use, so that others find it
+	readable func() *robots.File
+}
+
+// Readable returns the part of the file that a search engine reads, as it reads it.
+func (r *Rules) Readable() *robots.File {
+	if r.readable == nil {
+		return r.AsWritten()
+	}
+	return r.readable()
+}
+
+// Size estimates the bytes of memory that r holds and shares with no other file.
+func (r *Rules) Size() int {
+	size := r.File.Size()
+	if r.readable != nil {
+		size += size / (len(r.Text()) / robots.CrawlerLimit)
+	}
+	return size
 }
 
 // compiled holds the snapshots that are in use, by the hash of their text.
@@ -31,17 +51,37 @@ func Parse(text string) *robots.File {
 }
 
 // Compile returns the snapshot of a robots.txt. Sites with the same text share one.
-func Compile(text string) *Rules { return Intern(text, Parse) }
+func Compile(text string) *Rules {
+	return intern(text, func() *Rules { return &Rules{File: Parse(text)} })
+}
 
-// Intern returns the snapshot of a text, which compile makes if there is none.
-func Intern(text string, compile func(string) *robots.File) *Rules {
+// Join returns the snapshot of one text followed by another. Where it can, it shares the second's
+// compiled form with all other files that end in it.
+func Join(head string, tail *Rules) *Rules {
+	if tail == Empty {
+		return Compile(head)
+	}
+	file := Parse(head)
+	joined := file.Join(tail.File)
+	if joined == nil {
+		return Compile(file.Before(tail.File))
+	}
+	return intern(joined.Text(), func() *Rules { return &Rules{File: joined, tail: tail} })
+}
+
+// intern returns the snapshot of a text, which compile makes if there is none.
+func intern(text string, compile func() *Rules) *Rules {
 	sum := sha256.Sum256([]byte(text))
 	if held, ok := compiled.Load(sum); ok {
 		if s := held.(weak.Pointer[Rules]).Value(); s != nil {
 			return s
 		}
 	}
-	s := &Rules{compile(text), hex.EncodeToString(sum[:8])}
+	s := compile()
+	s.Hash = hex.EncodeToString(sum[:8])
+	if text := s.Text(); len(text) > robots.CrawlerLimit {
+		s.readable = sync.OnceValue(func() *robots.File { return Parse(text[:robots.CrawlerLimit]).AsWritten() })
+	}
 	pointer := weak.Make(s)
 	compiled.Store(sum, pointer)
 	runtime.AddCleanup(s, func(pointer weak.Pointer[Rules]) { compiled.CompareAndDelete(sum, pointer) }, pointer)

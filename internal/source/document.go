@@ -85,19 +85,22 @@ func (d *Document[T]) Ready() <-chan struct{} { return d.ready }
 // Value returns the last good content, unless it is from a URL and older than maxAge. Then, or
 // if there is none, it returns the zero value.
 func (d *Document[T]) Value(maxAge time.Duration, now time.Time) (value T) {
-	if c := d.Copy(); c != nil && (d.client == nil || now.Sub(c.Fetched) < maxAge) {
+	if c := d.Copy(); c != nil && (!d.IsURL() || now.Sub(c.Fetched) < maxAge) {
 		value = c.Value
 	}
 	return value
 }
 
+// IsURL reports whether the document is at a URL, and not in a file.
+func (d *Document[T]) IsURL() bool { return d.client != nil }
+
 // Needed reports whether the document is a file, or Renew was ever called.
-func (d *Document[T]) Needed() bool { return d.client == nil || d.due.Load() != nil }
+func (d *Document[T]) Needed() bool { return !d.IsURL() || d.due.Load() != nil }
 
 // Renew starts the fetch of a URL in the background if one is due. The first call also
 // reads the stored copy.
 func (d *Document[T]) Renew(env Env, now time.Time) {
-	if due := d.due.Load(); d.client == nil || due != nil && now.Before(*due) {
+	if due := d.due.Load(); !d.IsURL() || due != nil && now.Before(*due) {
 		return
 	}
 	if isFree := d.busy.TryLock(); !isFree {
@@ -118,7 +121,7 @@ func (d *Document[T]) Renew(env Env, now time.Time) {
 // reports whether the copy is that old.
 func (d *Document[T]) Doubt(age time.Duration, now time.Time) bool {
 	c := d.Copy()
-	old := d.client != nil && c != nil && now.Sub(c.Fetched) > age
+	old := d.IsURL() && c != nil && now.Sub(c.Fetched) > age
 	if due := d.due.Load(); old && d.problem.Load() == nil && due != nil && due.Sub(now) > fetchTimeout {
 		d.due.CompareAndSwap(due, &now)
 	}

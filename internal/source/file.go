@@ -19,6 +19,7 @@ const smallFile = 64 << 10
 type edits struct {
 	sum     checksum // of the copy's text, which many files may share
 	info    os.FileInfo
+	polled  time.Time
 	pending *checksum // what the previous poll saw, if that was new
 }
 
@@ -40,7 +41,7 @@ func OpenFile[T any](path string, limit int, parse func(string) (T, error)) (*Do
 // two polls in a row saw the same, so that a half-saved file is never in force. Unless it is
 // thorough, it trusts the file's size, time and identity to show an edit.
 func (d *Document[T]) Poll(env Env, now time.Time, thorough bool) {
-	if d.client != nil {
+	if d.IsURL() {
 		if d.Needed() {
 			d.Renew(env, now)
 		}
@@ -48,12 +49,16 @@ func (d *Document[T]) Poll(env Env, now time.Time, thorough bool) {
 	}
 	d.busy.Lock()
 	defer d.busy.Unlock()
+	if now.Equal(d.edits.polled) {
+		return // several sites share the file, and their polls must not count as two
+	}
+	d.edits.polled = now
 	if err := d.poll(thorough); err == nil {
 		if d.edits.pending == nil {
 			d.problem.Store(nil)
 		}
 	} else if before := d.problem.Swap(&err); before == nil {
-		env.Log.Warn("a file cannot be read; its last good copy stays in use", zap.String("file", d.location), zap.Error(err))
+		env.Log.Warn("a file cannot be used; its last good copy stays in use", zap.String("file", d.location), zap.Error(err))
 	}
 }
 

@@ -1,0 +1,139 @@
+package routes
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+)
+
+// A flow stands for all the requests that have come the same way through a tree. At a route that
+// some of them take and others miss, it splits in two. Flows that have become alike join again,
+// so there are few.
+type flow struct {
+	hosts  string // names, with spaces between them
+	taken  string // the groups that it has had a route of, likewise
+	chain  *Chain // nil before the first directive
+	forked bool   // requests of its hosts that are otherwise alike have gone another way
+
+	// The first directive sees a request before any of these handlers has changed it.
+	changed parts
+	changer *node // the latest
+	unsure  *node // a changer after which the first directive could not foresee a route
+}
+
+func (f flow) names() []string { return strings.Fields(f.hosts) }
+
+// A walk sends flows through a tree.
+type walk struct {
+	known func(caddyhttp.RequestMatcherWithError) outcome
+	meet  func(f flow, directive *node) flow
+	end   func(f flow, answered bool) // a flow that perhaps is answered also goes on
+}
+
+func (w *walk) run(root *node) {
+	for _, f := range w.below(root, []flow{{hosts: "*"}}) {
+		w.end(f, false)
+	}
+}
+
+// below returns the flows that pass all of a node's children.
+func (w *walk) below(parent *node, flows []flow) []flow {
+	groups := make(map[string]bool)
+	for _, n := range parent.children {
+		var next []flow
+		for _, f := range flows {
+			next = w.step(next, n, f)
+		}
+		flows, groups[n.group] = distinct(next), true
+	}
+	for i := range flows {
+		taken := slices.DeleteFunc(strings.Fields(flows[i].taken), func(group string) bool { return groups[group] })
+		flows[i].taken = strings.Join(taken, " ")
+	}
+	return distinct(flows)
+}
+
+// distinct returns flows without repeats. It is enough to know one changer of each.
+func distinct(flows []flow) []flow {
+	type key struct {
+		flow
+		isUnsure bool
+	}
+	if len(flows) < 2 {
+		return flows
+	}
+	seen := make(map[key]bool, len(flows))
+	return slices.DeleteFunc(flows, func(f flow) bool {
+		k := key{f, f.unsure != nil}
+		k.changer, k.unsure = nil, nil
+		isRepeat := seen[k]
+		seen[k] = true
+		return isRepeat
+	})
+}
+
+// step appends the flows that go on after a node.
+func (w *walk) step(next []flow, n *node, f flow) []flow {
+	if n.group != "" && slices.Contains(strings.Fields(f.taken), n.group) {
+		return append(next, f)
+	}
+	takes, misses, given := w.split(n, f)
+	if n.matters && given == maybe && takes != "" {
+		if f.forked = true; readBy(n.matchers)&f.changed != 0 {
+			f.unsure = cmp.Or(f.unsure, f.changer)
+		}
+	}
+	if f.hosts = misses; misses != "" {
+		next = append(next, f)
+	}
+	if f.hosts = takes; takes == "" {
+		return next
+	}
+
+	if n.group != "" {
+		f.taken += " " + n.group
+	}
+	if n.directive != nil {
+		f = w.meet(f, n)
+	}
+	if n.changes != 0 && f.chain != nil {
+		f.changed, f.changer = f.changed|n.changes, n
+	}
+	if n.answer != never {
+		w.end(f, true)
+	}
+	if n.answer == always {
+		return next
+	}
+	after := w.below(n, []flow{f})
+	if !n.terminal {
+		return append(next, after...)
+	}
+	for _, f := range after {
+		w.end(f, false)
+	}
+	return next
+}
+
+// split returns the hosts of a flow whose requests may take a node, those whose requests may miss
+// it, and what its matchers make of a request that is for one of their hosts.
+func (w *walk) split(n *node, f flow) (takes, misses string, given outcome) {
+	names, hosts := f.names(), hostsOf(n.matchers)
+	given = outcomeOf(n.matchers, func(m caddyhttp.RequestMatcherWithError) outcome {
+		if own, isHost := m.(*caddyhttp.MatchHost); isHost && slices.Equal(asNames(*own), hosts) {
+			return yes // for those hosts
+		}
+		return w.known(m)
+	})
+	if given != no {
+		if takes = f.hosts; hosts != nil {
+			takes = strings.Join(common(names, hosts), " ")
+		}
+	}
+	if given == yes {
+		names = slices.DeleteFunc(names, func(name string) bool { return hosts == nil || covers(hosts, name) })
+	}
+	return takes, strings.Join(names, " "), given
+}

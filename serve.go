@@ -1,0 +1,77 @@
+package caddyrobots
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
+	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/internal/verify"
+)
+
+// serveRules answers a request for /robots.txt, and notes what a search engine was given.
+func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+	rules := e.policy.Rules
+	q := site.Query{Host: enforce.Site(r.Host), HTTP: r, Now: time.Now()}
+	isEngine := d != nil && d.Reader != nil
+	note := func(served *snapshot.Rules) {
+		if isEngine {
+			rules.NoteReading(q, d.Reader, d.Identity == verify.Verified, served)
+		}
+	}
+	if !rules.IsOwn() {
+		served := rules.Serve(q, nil)
+		note(served)
+		writeRules(w, r, served)
+		return nil
+	}
+
+	// An answer that lacks the added lines must not reach others through a cache.
+	lacksLines := func() {
+		if rules.Serves() {
+			makeUncacheable(w)
+		}
+	}
+	adds := rules.Serves() && r.Header[routes.LoopHeader] == nil
+	if routes.IsInternal(r) || !adds && !isEngine && !rules.IsPaused(q) {
+		if rules.Serves() {
+			makeUncacheable(w)
+			w = uncacheable{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}}
+		}
+		return next.ServeHTTP(w, r)
+	}
+	reply, err := e.app.routes.Ask(w, r, next, adds, lacksLines)
+	if reply == nil {
+		return err
+	}
+	q.Now = time.Now()
+	own := reply.Answer
+	if own.Kind == ownfile.Failed {
+		reply.Send(r)
+		return nil
+	}
+	served := rules.Serve(q, own.Rules)
+	if !adds || own.Kind == ownfile.Moved {
+		note(own.Rules)
+		reply.Send(r)
+		return nil
+	}
+	note(served)
+	if isCacheable := reply.KeepHeader(); !isCacheable {
+		makeUncacheable(w)
+	}
+	writeRules(w, r, served)
+	return nil
+}
+
+func writeRules(w http.ResponseWriter, r *http.Request, rules *snapshot.Rules) {
+	w.Header().Set("Content-Type", plainText)
+	w.Header().Set("Etag", `"`+rules.Hash+`"`)
+	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(rules.Text()))
+}
