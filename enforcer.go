@@ -62,6 +62,7 @@ func (h *Handler) newSource(lines *Handler) *site.Source {
 		Catalogue: h.app.catalogue, Shared: h.app.shared, Signals: h.Signals,
 		Disallow: h.selectAll(lines.Disallow), Traps: lines.Traps, Grants: lines.grants(), Includes: lines.lists,
 	}
+	h.app.shared.Use(lines.lists)
 	for _, name := range lines.Disallow {
 		if _, err := bots.ParseCategory(strings.ToLower(name)); err != nil {
 			additions.Named = append(additions.Named, h.app.catalogue.Lookup(name))

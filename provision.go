@@ -166,8 +166,8 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return err
 	}
 	d.Exempt = h.exempt
-	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	h.app.routes.Add(d, server)
+	d.Server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	h.app.routes.Add(d)
 	return nil
 }
 
@@ -199,7 +199,7 @@ func (h *Handler) loadRules() (err error) {
 		return fmt.Errorf("loading robots.txt: %w", err)
 	}
 	for _, location := range h.Include {
-		list, err := h.app.shared.Include(expand(location))
+		list, err := h.app.shared.Open(expand(location))
 		if err != nil {
 			return fmt.Errorf("include: %w", err)
 		}

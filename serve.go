@@ -19,7 +19,9 @@ import (
 func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
 	rules := e.policy.Rules
 	q := site.Query{Host: enforce.Site(r.Host), HTTP: r, Now: time.Now()}
-	isEngine := d != nil && d.Reader != nil
+	// Any client can send the header that keeps the lines out, so that must gain a mere claim nothing.
+	isMarked := r.Header[routes.LoopHeader] != nil
+	isEngine := d != nil && d.Reader != nil && (!isMarked || d.Identity == verify.Verified)
 	note := func(served *snapshot.Rules) {
 		if isEngine {
 			rules.NoteReading(q, d.Reader, d.Identity == verify.Verified, served)
@@ -33,12 +35,12 @@ func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce
 	}
 
 	// An answer that lacks the added lines must not reach others through a cache.
-	lacksLines := func() {
+	keepFromCaches := func() {
 		if rules.Serves() {
 			makeUncacheable(w)
 		}
 	}
-	adds := rules.Serves() && r.Header[routes.LoopHeader] == nil
+	adds := rules.Serves() && !isMarked
 	if routes.IsInternal(r) || !adds && !isEngine && !rules.IsPaused(q) {
 		if rules.Serves() {
 			makeUncacheable(w)
@@ -46,7 +48,7 @@ func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce
 		}
 		return next.ServeHTTP(w, r)
 	}
-	reply, err := e.app.routes.Ask(w, r, next, adds, lacksLines)
+	reply, err := e.app.routes.Ask(w, r, next, adds, keepFromCaches)
 	if reply == nil {
 		return err
 	}

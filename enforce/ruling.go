@@ -56,7 +56,7 @@ func (f *facts) asServed(c Cause) Cause {
 	if c.Line == 0 {
 		return c
 	}
-	if public := f.public(site.Never); public != f.found.Rules && !public.Has(robots.Rule{Line: c.Line, Value: c.Value}) {
+	if public := f.public(site.Never); public != f.found.Rules && !public.Has(c.Line, c.Value) {
 		c.Line = 0
 	}
 	return c

@@ -115,7 +115,7 @@ func TestInnerDirectiveActsOnItsOwnRequests(t *testing.T) {
 
 func TestModeOffDoesNothing(t *testing.T) {
 	b := startBackend(t, answer(200, private))
-	s := start(t, behindProxy+unverified, accessLog+inline(closed, "trap /trap/", always)+block("mode off")+b.proxy())
+	s := start(t, behindProxy+unverified, accessLog+inline(closed, "trap /trap/", always, "include http://"+b.address+"/robots.txt")+block("mode off")+b.proxy())
 	assert.Equal(t, private, s.get(gptbot, "/robots.txt").body)
 	assert.Equal(t, "200 200", s.statuses(gptbot, "/trap/", from(unlisted))+" "+s.statuses(chrome, "/a", wantsPage))
 	eventually(t, func() bool { return len(s.logged("access.log", "handled request")) == 3 })
@@ -202,4 +202,27 @@ func TestDirectiveThatDoesNothingIsReported(t *testing.T) {
 			assert.Contains(t, s.callAdmin(http.MethodGet, "/robots/report", "").body, template.HTMLEscapeString(problems[0].Fix))
 		})
 	}
+}
+
+func TestOtherHostsLendNoRules(t *testing.T) {
+	b := startBackend(t, answer(200, private))
+	app, rest := "handle /app/* {\n"+block(always)+"}\n", "handle {\n"+block("disallow CCBot")+"}\n"+b.proxy()
+	other := inline(closed) + page
+	s := newServer(t)
+	for _, site := range []string{
+		"http://a.test:$PORT {\n" + app + rest + "}\nhttp://:$PORT {\n" + other + "}",
+		"http://*.test:$PORT {\n" + app + rest + "}\nhttp://b.test:$PORT {\n" + other + "}",
+		"http://*.test:$PORT {\n@b host b.test\nhandle @b {\n" + other + "}\n" + app + rest + "}",
+		"http://*.test:$PORT {\n@a host a.test\nhandle @a {\n" + app + rest + "}\nhandle {\n" + other + "}\n}",
+		"http://a.test:$PORT {\n" + app + rest + "}\nhttp://:$PORT {\nerror 404\nhandle_errors {\n" + block("mode report") + "}\n}",
+	} {
+		s.load(unverified, site)
+		assert.Equal(t, "200 403", s.statuses(gptbot, "/app/a")+" "+s.statuses("CCBot/2.0", "/app/a"), site)
+		assert.Equal(t, "200", s.statuses(chrome, "/app/a", wantsPage), site)
+	}
+}
+
+func TestHandleBeforeTheFirstDirectiveExcludesALaterOne(t *testing.T) {
+	s := start(t, unverified, "route {\nhandle /private/a {\nheader X a\n}\n"+inline(private)+"handle {\n"+block("mode report")+"}\n"+page+"}")
+	assert.Equal(t, "403 200", s.statuses(gptbot, "/private/a,/private/b"))
 }

@@ -281,11 +281,16 @@ func TestEngineIsRefusedOnlyWhatItWasServed(t *testing.T) {
 			}
 		}
 	}
-	for seed := range uint64(10) {
+	for seed := range uint64(14) {
 		rng := rand.New(rand.NewPCG(seed, 19))
 		outer, inner := anyDirective(rng), "handle /w/* {\n"+anyDirective(rng)+b.proxy()+"}\n"
-		layouts := []string{outer, outer + anyDirective(rng), outer + inner, inner + "handle {\n" + outer + "}\n", inner + "handle {\n" + block(eachRequest) + "}\n"}
-		s.load(ownRanges, layouts[seed%5]+b.proxy())
+		rest := "handle {\n" + outer + "}\n"
+		layouts := []string{
+			outer, outer + anyDirective(rng), outer + inner, inner + rest, inner + "handle {\n" + block(eachRequest) + "}\n",
+			inline(anyFile(rng)) + inner,
+			"rewrite /robots.txt /w/robots.txt\n" + inner + rest,
+		}
+		s.load(ownRanges, "http://other.test:$PORT {\n"+inline(closed)+"}\nhttp://*.test:$PORT {\n"+layouts[seed%7]+b.proxy()+"}")
 		var hosts sync.WaitGroup
 		for i := range uint64(8) {
 			hosts.Go(func() { history(rand.New(rand.NewPCG(seed, i)), fmt.Sprintf("%d-%d.test", seed, i)) })
@@ -294,4 +299,41 @@ func TestEngineIsRefusedOnlyWhatItWasServed(t *testing.T) {
 	}
 	assert.Greater(t, refused.Load(), int32(50))
 	assert.Greater(t, spared.Load(), int32(50))
+}
+
+func TestHandlersBeforeTheDirectiveDecideWhatIsServed(t *testing.T) {
+	costly := block("for * {\ndisallow /costly/\n}") + page
+	s := newServer(t)
+	s.write("www/robots.txt", private)
+	for i, tt := range []struct{ site, want string }{
+		{"rewrite /robots.txt /static/robots.txt\nhandle_path /static/* {\nfile_server\n}\nhandle {\n" + costly + "}", "200"},
+		{"uri path_regexp ^/robots /static/robots\nhandle_path /static/* {\nfile_server\n}\nhandle {\n" + costly + "}", "200"},
+		{"route {\nfile_server {\npass_thru\n}\n" + costly + "}", "200"},
+		{"@static file\nhandle @static {\nfile_server\n}\nhandle {\n" + costly + "}", "200"},
+		{"rewrite * /app{uri}\nhandle /app/* {\n" + inline(closed) + page + "}", "403"},
+		{"map {host} {stage} {\ndefault yes\n}\n@s vars {stage} yes\nhandle @s {\n" + inline(closed) + page + "}", "403"},
+	} {
+		s.load(ownRanges, "root $DIR/www\n"+strings.Replace(tt.site, "robots {", "robots {\ngrace 0", 1))
+		host := fmt.Sprintf("Host: %d.test", i)
+		assert.Equal(t, tt.want, s.google("/costly/", host), tt.site)
+		assert.Equal(t, tt.want == "403", strings.Contains(s.get(gptbot, "/costly/", host).body, "(line 2 of"), tt.site)
+		assert.Equal(t, "403", s.statuses(gptbot, "/costly/", host), tt.site)
+	}
+}
+
+func TestUnservedLinesSpoilNothingElse(t *testing.T) {
+	site := func(rules string) string {
+		return inline(rules+"Crawl-delay: 3600\n", "for * {\ndisallow /costly/\n}") + "handle /w/* {\n" + block("preset cgit") + "}\n" + page
+	}
+	s := start(t, ownRanges, site(private))
+	s.load(ownRanges, site(private+"Disallow: /new/\n"))
+	assert.Equal(t, "200 403", s.google("/new/,/costly/"))
+	s.get(gptbot, "/w/a")
+	assert.Contains(t, s.get(gptbot, "/w/a").body, "Crawl-delay: 3600 (line 4 of")
+}
+
+func TestClaimCannotAskForAFileWithoutTheLines(t *testing.T) {
+	s := start(t, unverified, block("disallow Bingbot")+startBackend(t, answer(200, private)).proxy())
+	s.get(bingbot, "/robots.txt", "Caddy-Robots-Fetch: 1")
+	assert.Equal(t, "403", s.statuses(bingbot, "/"))
 }

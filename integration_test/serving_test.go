@@ -223,3 +223,39 @@ func TestThousandHostsStayCached(t *testing.T) {
 	}
 	assert.Equal(t, 1000, len(b.saw("/robots.txt")))
 }
+
+func TestRedirectLeadsToNoPrivateServer(t *testing.T) {
+	_, internal, _ := strings.Cut(testenv.FreeAddress(t), ":")
+	b := startBackend(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/robots.txt" {
+			http.Redirect(w, r, "http://"+r.Host+"/static/robots.txt", http.StatusFound)
+		} else {
+			fmt.Fprint(w, private)
+		}
+	})
+	s := start(t, unverified, "http://a.test:$PORT {\n"+block("disallow CCBot")+b.proxy()+"}\nhttp://a.test:"+internal+" {\nrespond `"+closed+"`\n}")
+	assert.Equal(t, private+"\n"+ccbotLines, s.get(gptbot, "/robots.txt", "Host: a.test:"+internal).body)
+	assert.Equal(t, "200", s.statuses(gptbot, "/"))
+
+	s.load(unverified, "http://a.test:$PORT {\n"+block("disallow CCBot")+"redir https://www.a.test{uri}\n}")
+	assert.Equal(t, "302", s.statuses(gptbot, "/robots.txt"), "that host is not this Caddy's")
+}
+
+func TestErrorKeepsItsHeaders(t *testing.T) {
+	s := start(t, unverified, block("disallow CCBot")+"handle {\nheader Retry-After 5\nerror 503\n}")
+	resp := s.get(googlebot, "/robots.txt")
+	assert.Equal(t, "503 5 no-store", fmt.Sprint(resp.status, " ", resp.header.Get("Retry-After"), " ", resp.header.Get("Cache-Control")))
+}
+
+func TestMadeUpPortPausesNoFetchForOthers(t *testing.T) {
+	b := startBackend(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Host != "a.test" {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+		fmt.Fprint(w, private)
+	})
+	s := start(t, unverified, "robots\n"+b.proxy())
+	assert.Equal(t, "200 200", s.statuses(gptbot, "/private/", "Host: a.test:6666")+" "+s.statuses(gptbot, "/private/", "Host: a.test:6667"))
+	assert.Equal(t, "403", s.statuses(gptbot, "/private/"))
+	assert.Len(t, b.saw("/robots.txt"), 2)
+}

@@ -144,9 +144,8 @@ func endLine(b *strings.Builder) {
 // Inheritance returns a block that says all that a group says, for agents that are
 // about to get a group of their own. g may be nil.
 func (f *File) Inheritance(g *Group) Block {
-	if g != nil && f.tail != nil && g != f.wildcard {
-		whole := f.whole()
-		return whole.Inheritance(whole.Named(g.Name))
+	if g != nil && f.tail != nil && g.file == f.tail.File {
+		return f.tail.Inheritance(g)
 	}
 	var b Block
 	if g == nil || g == f.wildcard {

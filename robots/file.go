@@ -253,14 +253,16 @@ func (f *File) Check() error {
 	return nil
 }
 
-// Has reports whether the file has a rule on that very line.
-func (f *File) Has(r Rule) bool {
-	if f.tail != nil && r.Line > f.tail.offset {
-		r.Line -= f.tail.offset
-		return f.tail.Has(r)
+// Has reports whether a line of the file is a Disallow, a Crawl-delay or a signal with this value.
+func (f *File) Has(line int, value string) bool {
+	if f.tail != nil && line > f.tail.offset {
+		return f.tail.Has(line-f.tail.offset, value)
 	}
-	i, found := slices.BinarySearchFunc(f.rules, r.Line, func(held Rule, line int) int { return held.Line - line })
-	return found && f.rules[i] == r
+	if i, found := slices.BinarySearchFunc(f.rules, line, func(r Rule, line int) int { return r.Line - line }); found {
+		return f.rules[i] == Rule{Line: line, Value: value}
+	}
+	return slices.ContainsFunc(f.sections, func(s section) bool { return s.delay.Line == line && s.delay.Value == value }) ||
+		slices.ContainsFunc(f.signals, func(s Signal) bool { return s.Line == line && s.Value == value })
 }
 
 // SameRules reports whether f and other have the same agents and rules in the

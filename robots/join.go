@@ -8,7 +8,6 @@ import "strings"
 type tail struct {
 	*File
 	offset int // the number of lines before it
-
 }
 
 // Join returns the file that f's text followed by other's would be, without compiling either

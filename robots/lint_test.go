@@ -62,6 +62,8 @@ func TestLint(t *testing.T) {
 		all + "Disallow: /s\nSitemap: http://a.test/s.xml":  "3:disallowed-sitemap",
 		"\n<!doctype html><p>Allow me":                      "1:html",
 		"\xff\xfe#\x00":                                     "1:utf-16",
+		"User-agent: *\nDisallow: /a\x00\x00\x00":           "2:binary",
+		"\x1f\x8b\x08\x00\x00\x00":                          "1:binary",
 		"U\x00s\x00e\x00r\x00":                              "1:utf-16",
 		strings.Repeat("#234567\n", 64000):                  "",
 		strings.Repeat("#234567\n", 64001):                  "64001:too-large",

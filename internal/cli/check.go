@@ -7,9 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,11 +14,9 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
-	"github.com/caddyrobots/caddy-robots/internal/lint"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
-	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 type checker struct {
@@ -153,47 +148,4 @@ func describe(r report.Result) string {
 		parts = append(parts, "reported only")
 	}
 	return strings.Join(parts, ", ")
-}
-
-func lintCommand() *cobra.Command {
-	return newCommand("lint FILE|URL", "Finds the mistakes in a robots.txt",
-		`Each finding has its line, its consequence, its fix and a stable code.
-A URL with no path stands for its /robots.txt.
-
-Exits with 1 if any finding is an error.`, runLint)
-}
-
-func runLint(ctx context.Context, out *output, args []string) error {
-	if len(args) != 1 {
-		return errors.New("give one file or URL")
-	}
-	location := withDefaultPath(args[0])
-	rules, err := readRobots(ctx, location)
-	if err != nil {
-		return err
-	}
-	path := filepath.ToSlash(location)
-	if u, err := url.Parse(location); err == nil && source.IsURL(location) {
-		path = u.Path
-	}
-	findings := append([]robots.Finding{}, robots.LintPath(path, source.IsURL(location))...)
-	findings = append(findings, lint.All(rules.File, bots.Default())...)
-	if !printJSON(out, findings) {
-		for _, f := range findings {
-			out.line("%s:%d: %s: %s; fix: %s [%s]", source.Redact(location), f.Line, f.Severity, f.Message, f.Fix, f.Code)
-		}
-	}
-	if slices.ContainsFunc(findings, func(f robots.Finding) bool { return f.Severity == robots.Error }) {
-		return errFound
-	}
-	return nil
-}
-
-// withDefaultPath turns a site's URL into that of its robots.txt.
-func withDefaultPath(location string) string {
-	if u, err := url.Parse(location); err == nil && source.IsURL(location) && len(u.Path) <= 1 {
-		u.Path = "/robots.txt"
-		return u.String()
-	}
-	return location
 }

@@ -96,12 +96,19 @@ type Lists = source.Set[*snapshot.Rules]
 
 func rulesOf(l *List) *snapshot.Rules { return l.Value(math.MaxInt64, time.Time{}) }
 
-// Include returns a list. A file is read at once, and a URL is not fetched before [Shared.Poll].
-func (s *Shared) Include(location string) (_ *List, err error) {
-	if s.included[location] == nil {
-		s.included[location], err = s.urls.Open(location, robots.MaxSize, parseList)
+// Open returns a list. A file is read at once, and a URL is not fetched unless it is used.
+func (s *Shared) Open(location string) (_ *List, err error) {
+	if s.opened[location] == nil {
+		s.opened[location], err = s.urls.Open(location, robots.MaxSize, parseList)
 	}
-	return s.included[location], err
+	return s.opened[location], err
+}
+
+// Use has [Shared.Poll] keep some lists up to date. It must not be called after that.
+func (s *Shared) Use(lists []*List) {
+	for _, l := range lists {
+		s.used[l] = true
+	}
 }
 
 // parseList refuses an error page, even one that quotes a robots.txt.
@@ -135,7 +142,8 @@ func (a *Additions) Await(ctx context.Context, now time.Time, patience time.Dura
 // it is safe for concurrent use.
 type Shared struct {
 	urls     *Lists
-	included map[string]*List // by location
+	opened   map[string]*List // by location
+	used     map[*List]bool
 	started  atomic.Pointer[time.Time]
 	listings *cache.Locked[string, *listing]
 }
@@ -143,13 +151,13 @@ type Shared struct {
 // NewShared returns the shared work of a config that includes nothing yet.
 func NewShared(urls *Lists) *Shared {
 	const maxListings = 16
-	return &Shared{urls: urls, included: make(map[string]*List), listings: cache.NewLocked[string, *listing](maxListings, 1<<20)}
+	return &Shared{urls: urls, opened: make(map[string]*List), used: make(map[*List]bool), listings: cache.NewLocked[string, *listing](maxListings, 1<<20)}
 }
 
 // Poll keeps the included lists up to date.
 func (s *Shared) Poll(env source.Env, now time.Time) {
 	s.started.CompareAndSwap(nil, &now)
-	for _, l := range s.included {
+	for l := range s.used {
 		l.Renew(env, now)
 		l.Poll(env, now, true)
 	}
@@ -157,7 +165,7 @@ func (s *Shared) Poll(env source.Env, now time.Time) {
 
 // Health returns the state of each list. If it may wait, each has been tried by then.
 func (s *Shared) Health(wait bool) (health []source.Health) {
-	for _, l := range s.included {
+	for l := range s.used {
 		if wait {
 			<-l.Ready()
 		}

@@ -41,7 +41,7 @@ func (a *Additions) Compose(owner *snapshot.Rules, v *Version) *Composition {
 	head := slices.Concat(a.overrule(owner), a.grantToWildcard(c))
 	tail := l.compiled()
 	if slices.ContainsFunc(a.Grants, func(g Grant) bool { return len(g.Bots) > 0 }) {
-		own, listed := a.grantToBots(c, snapshot.Parse(owner.Append(slices.Concat(head, l.blocks))), tail.File)
+		own, listed := a.grantToBots(c, snapshot.Join(owner.Append(head), tail).File, tail.File)
 		head = append(head, own...)
 		if len(listed) > 0 {
 			tail = a.compileTail(slices.Concat(l.blocks, listed))

@@ -82,7 +82,7 @@ func TestComposeNotes(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "list.txt")
 	require.NoError(t, os.WriteFile(path, []byte("User-agent: *\nUser-agent: CCBot\nUser-agent: Bingbot\nDisallow: /\n"), 0o600))
 	a := &Additions{Shared: NewShared(new(Lists)), Catalogue: bots.Default(), Disallow: []*bots.Bot{bots.Default().Lookup("Sogou web spider")}}
-	list, err := a.Shared.Include(path)
+	list, err := a.Shared.Open(path)
 	require.NoError(t, err)
 	a.Includes = []*List{list}
 	const owner = "User-agent: ccbot\nUser-agent: sogou spider\nAllow: /\n"

@@ -179,7 +179,7 @@ func (f *File) confirm(j *Job, pending Answer) (_ Answer, by Client, counts bool
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.holdOff(second, time.Now())
+	f.pause(second, other, time.Now())
 	differs, unchanged := f.isChangedBy(second), second.agrees(f.state.Copy)
 	switch {
 	case differs && second.Kind != Found && pending.Kind == Found && other != j.Client:

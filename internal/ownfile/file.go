@@ -24,9 +24,9 @@ const (
 	// KeepFor is how long a good copy lasts while the site fails.
 	KeepFor = 24 * time.Hour
 
-	// holdFor is the pause after a 500. Caddy's passive health checks count our fetches, and
+	// pauseFor is the pause after a 500. Caddy's passive health checks count our fetches, and
 	// would take a backend that fails at this one path from its visitors.
-	holdFor = time.Hour
+	pauseFor = time.Hour
 
 	firstRetry  = time.Second
 	recentFor   = time.Hour // how long after its request a client's address may be borrowed
@@ -42,6 +42,7 @@ type File struct {
 	confirmed bool           // the copy is good, or two addresses got it
 	failing   time.Time      // when the fetches began to fail; zero if the last one worked
 	retry     time.Duration  // after which to try again, if that is before the refresh
+	oddPause  bool           // the pause is for a 500 that may be due to its client's port
 	resumed   bool           // the last pause after a 500 was cut short
 	tried     []netip.Prefix // the addresses that have got no good copy
 	recent    [2]Client      // the latest first, and at different addresses
@@ -54,11 +55,11 @@ type State struct {
 	WasGood bool      // the copy, or an earlier one, had rules
 	Doubted bool      // a fetch got no file, and a second has yet to confirm or refute that
 
-	Latest  Answer        // of the last fetch, without its rules
-	Began   time.Time     // when the last fetch began
-	Checked time.Time     // when the last fetch ended
-	Held    time.Time     // until when no fetch may begin
-	Done    chan struct{} // closed at the end of the fetch under way; nil if there is none
+	Latest      Answer        // of the last fetch, without its rules
+	Began       time.Time     // when the last fetch began
+	Checked     time.Time     // when the last fetch ended
+	PausedUntil time.Time     // after a 500
+	Done        chan struct{} // closed at the end of the fetch under way; nil if there is none
 }
 
 // A Client is what a fetch borrows from a request.
@@ -67,6 +68,7 @@ type Client struct {
 	RemoteAddr string     // of the connection
 	Trusted    bool       // the connection is a trusted proxy's
 	Port       string     // of the Host header; it may be empty
+	HasOddPort bool       // the server does not listen on it
 	Proto      string     // what a trusted proxy said in X-Forwarded-Proto
 
 	seen time.Time
@@ -87,7 +89,10 @@ func (f *File) Visit(addr netip.Addr, now time.Time, refresh time.Duration, prep
 	network := bans.Network(addr)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	isDue := f.state.Done == nil && !now.Before(f.state.Held) && f.isDue(network, now, refresh)
+	if f.oddPause && !prepare().Client.HasOddPort {
+		f.endPause()
+	}
+	isDue := f.state.Done == nil && !now.Before(f.state.PausedUntil) && f.isDue(network, now, refresh)
 	isNew := f.isNewClient(network, now)
 	if !isDue && !isNew {
 		return f.state
@@ -124,8 +129,9 @@ func (f *File) Restore(stored Answer, fetched time.Time) {
 func (f *File) Resume(now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if now.Before(f.state.Held) && !f.resumed {
-		f.state.Held, f.resumed, f.retry = time.Time{}, true, time.Nanosecond
+	if now.Before(f.state.PausedUntil) && !f.resumed {
+		f.endPause()
+		f.resumed = true
 	}
 }
 
@@ -207,7 +213,7 @@ func (f *File) isChangedBy(a Answer) bool {
 func (f *File) learn(a Answer, by Client, now time.Time) {
 	s := &f.state
 	s.Checked, s.Latest = now, a.withoutRules()
-	f.holdOff(a, now)
+	f.pause(a, by, now)
 	if a.Kind != Failed {
 		f.failing = time.Time{}
 	} else if f.failing.IsZero() {
@@ -232,13 +238,18 @@ func (f *File) learn(a Answer, by Client, now time.Time) {
 	}
 }
 
-// holdOff begins the pause after a 500.
-func (f *File) holdOff(a Answer, now time.Time) {
+// pause begins the pause after a 500.
+func (f *File) pause(a Answer, by Client, now time.Time) {
+	f.oddPause = a.isBroken && by.HasOddPort
 	if a.isBroken {
-		f.state.Held = now.Add(holdFor)
+		f.state.PausedUntil = now.Add(pauseFor)
 	} else {
 		f.resumed = false
 	}
+}
+
+func (f *File) endPause() {
+	f.state.PausedUntil, f.oddPause, f.retry = time.Time{}, false, time.Nanosecond
 }
 
 func (f *File) backOff() { f.retry = min(max(2*f.retry, firstRetry), KeepFor) }

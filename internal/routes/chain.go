@@ -20,6 +20,7 @@ type Handler interface {
 // A Directive is what the routes need to know of one robots directive.
 type Directive struct {
 	Handler    Handler
+	Server     *caddyhttp.Server // nil outside a server, and until it is provisioned
 	HasOptions bool
 	Mode       string // empty if it is not set
 	Source     string // its file or text; empty if it has neither
@@ -31,7 +32,7 @@ type Directive struct {
 
 	// These are set before the first request.
 	IsShared bool    // a request may meet it and another directive, or meet it twice
-	places   []*node // a named route may be invoked in several
+	nodes    []*node // a named route may be invoked in several
 	byHost   map[string][]*node
 }
 
@@ -51,12 +52,14 @@ type Chain struct {
 	longer []*Chain     // each has one more
 	lines  []*Directive // whose lines and source it enforces
 
-	metHosts   []string // whose requests get as far as its last directive
-	endHosts   []string // whose requests meet no more
-	fileHosts  []string // on which it may be the chain of /robots.txt
-	isForked   bool     // of those requests, some have another
-	isAnswered bool     // a later handler answers some of its requests
-	isUnserved bool     // /robots.txt lacks some of its lines
+	metHosts     []string // whose requests get as far as its last directive
+	endHosts     []string // whose requests meet no more
+	fileHosts    []string // on which it may be the chain of /robots.txt
+	isForked     bool     // of those requests, some have another
+	isAnswered   bool     // a later handler answers some of its requests
+	isUnserved   bool     // /robots.txt lacks some of its lines
+	inherits     bool     // its lines include those of the one chain that /robots.txt has
+	hasManyFiles bool     // which chain /robots.txt has depends on the host or the client
 }
 
 // Directives returns the chain's directives, the outermost first.
@@ -119,31 +122,56 @@ func (c *Chain) appendUsed(all []*Chain) []*Chain {
 	return all
 }
 
-// follow returns the chain that r has after some sibling nodes, if it had c before them, which
-// may be nil. taken is a group that it has had a route of. No handler is run. done reports that
-// the chain can grow no more.
-func follow(nodes []*node, taken string, r *http.Request, c *Chain) (_ *Chain, done bool) {
-	groups := append(make([]string, 0, 4), taken)
-	for _, n := range nodes {
-		if !n.matters || n.group != "" && slices.Contains(groups, n.group) || !n.matches(r) {
+// follow returns the chain that r has after some sibling nodes, if it had c when it came to the
+// node at from. done reports that the chain can grow no more.
+//
+// A nil c is for a probe, which has met no directive yet. Until it does, the pure handlers are run
+// on it.
+func follow(nodes []*node, from int, r *http.Request, c *Chain) (_ *Chain, done bool) {
+	taken := make([]string, 0, 4)
+	if from > 0 {
+		taken = append(taken, nodes[from-1].group)
+	}
+	for i, n := range nodes {
+		isPast, isExcluded := i < from, n.group != "" && slices.Contains(taken, n.group)
+		if isExcluded || isPast && n.group == "" || c != nil && !n.matters || !n.matches(r) {
 			continue
 		}
 		if n.group != "" {
-			groups = append(groups, n.group)
+			taken = append(taken, n.group)
 		}
-		if n.directive != nil && c == nil {
+		switch {
+		case isPast:
+			continue
+		case n.directive != nil && c == nil:
 			c = n.chain
-		} else if n.directive != nil {
+		case n.directive != nil:
 			c = cmp.Or(c.with(n), c)
+		case n.pure != nil && c == nil:
+			if goesOn := try(n.pure, r); !goesOn {
+				return nil, true
+			}
 		}
 		if c != nil && c.longer == nil {
 			return c, true
 		}
-		if c, done = follow(n.children, "", r, c); done || n.terminal || n.answer == always {
+		c, done = follow(n.children, 0, r, c)
+		if done || n.terminal || n.answer == always {
 			return c, true
 		}
 	}
 	return c, false
+}
+
+// chainOf returns the chain of a request that has just met its first directive, or nil if no
+// request was expected there.
+func (d *Directive) chainOf(r *http.Request) *Chain {
+	n := d.nodeOf(r)
+	c, done := n.chain, n.chain == nil || n.chain.longer == nil
+	for ; !done && !n.terminal && n.parent != nil; n = n.parent {
+		c, done = follow(n.parent.children, n.index+1, r, c)
+	}
+	return c.used()
 }
 
 // used returns c, or if no request was expected to end with it, the first longer chain.
@@ -154,27 +182,17 @@ func (c *Chain) used() *Chain {
 	return c
 }
 
-// chainOf returns the chain of a request that has just met its first directive, or nil if no
-// request was expected there.
-func (d *Directive) chainOf(r *http.Request) *Chain {
-	n := d.placeOf(r)
-	c, done := n.chain, n.chain == nil || n.chain.longer == nil
-	for ; !done && !n.terminal && n.parent != nil; n = n.parent {
-		c, done = follow(n.parent.children[n.index+1:], n.group, r, c)
-	}
-	return c.used()
-}
-
-// placeOf returns the node at which a request has met a directive.
-func (d *Directive) placeOf(r *http.Request) *node {
-	places := d.places
-	if len(places) > 1 && d.byHost[enforce.Site(r.Host)] != nil {
-		places = d.byHost[enforce.Site(r.Host)]
-	}
-	if len(places) == 1 {
-		return places[0]
+// nodeOf returns the node at which a request has met a directive.
+func (d *Directive) nodeOf(r *http.Request) *node {
+	if len(d.nodes) == 1 {
+		return d.nodes[0]
 	}
 	sent := *r
 	sent.URL = r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL
-	return places[max(slices.IndexFunc(places, func(n *node) bool { return n.admits(&sent) }), 0)]
+	for _, nodes := range [][]*node{d.byHost[enforce.Site(r.Host)], d.nodes} {
+		if i := slices.IndexFunc(nodes, func(n *node) bool { return n.admits(&sent) }); i >= 0 {
+			return nodes[i]
+		}
+	}
+	return d.nodes[0]
 }

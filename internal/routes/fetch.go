@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddytls"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
@@ -71,6 +72,7 @@ func (m *Map) newFetch(r *http.Request, host string) siteFetch {
 	f.Client = ownfile.Client{Addr: ClientAddr(r), RemoteAddr: r.RemoteAddr, Trusted: IsTrusted(r)}
 	if _, port, err := net.SplitHostPort(r.Host); err == nil && len(port) <= len("65535") {
 		f.Port = strings.Clone(port)
+		f.HasOddPort = f.server != nil && !slices.Contains(portsOf(f.server), port)
 	}
 	if proto := r.Header.Get("X-Forwarded-Proto"); f.Trusted && (proto == "http" || proto == "https") {
 		f.Proto = proto
@@ -104,25 +106,45 @@ func (f siteFetch) finish(ctx context.Context, reply *recorder) (status int, bod
 	return reply.status, body, err
 }
 
+// serverFor returns the server that a crawler would reach at a URL, or nil if that
+// is not known to be one of this config's. No fetch ever leaves the process.
+//
+// A backend may copy the client's Host into a redirect. So a name or a port that only the client
+// vouches for leads to no other server, which may be a private one. Nor is a client certificate
+// ever skipped.
+func (f siteFetch) serverFor(u *url.URL) *caddyhttp.Server {
+	host := enforce.Site(u.Host)
+	isClientsName := host == f.site || host == "www."+f.site || "www."+host == f.site
+	isClientsChoice := isClientsName && !namesHost(f.server, f.site) || f.Port != "" && u.Port() == f.Port
+	servers := []*caddyhttp.Server{f.server}
+	if !isClientsChoice {
+		servers = append(servers, f.routes.servers()...)
+	}
+	i := slices.IndexFunc(servers, func(s *caddyhttp.Server) bool { return slices.Contains(portsOf(s), portOf(u)) && namesHost(s, host) })
+	server := servers[max(i, 0)] // behind a load balancer, the public port is not one that Caddy listens on
+	wantsCertificate := slices.ContainsFunc(server.TLSConnPolicies, func(p *caddytls.ConnectionPolicy) bool { return p.ClientAuthentication != nil })
+	switch {
+	case server == f.server && host == f.site:
+		return server
+	case wantsCertificate:
+		return nil
+	case namesHost(server, host) || isClientsName && takesHost(server, host):
+		return server
+	}
+	return nil
+}
+
 // namesHost reports whether one of a server's sites spells out a host.
 func namesHost(server *caddyhttp.Server, host string) bool {
 	return slices.ContainsFunc(server.Routes, func(route caddyhttp.Route) bool { return slices.Contains(hostsOf(route.MatcherSets), host) })
 }
 
-// serverFor returns the server that a crawler would reach at a URL, or nil if that
-// is not known to be one of this config's. No fetch ever leaves the process.
-func (f siteFetch) serverFor(u *url.URL) *caddyhttp.Server {
-	host := enforce.Site(u.Host)
-	for _, server := range append([]*caddyhttp.Server{f.server}, f.routes.servers()...) {
-		if slices.Contains(portsOf(server), portOf(u)) && namesHost(server, host) {
-			return server
-		}
-	}
-	// Behind a load balancer, the public port is not one that Caddy listens on.
-	if host == f.site || namesHost(f.server, host) || host == "www."+f.site || "www."+host == f.site {
-		return f.server
-	}
-	return nil
+// takesHost reports whether one of a server's sites matches a host.
+func takesHost(server *caddyhttp.Server, host string) bool {
+	return slices.ContainsFunc(server.Routes, func(route caddyhttp.Route) bool {
+		hosts := hostsOf(route.MatcherSets)
+		return hosts == nil || covers(hosts, host)
+	})
 }
 
 // redirected returns the fetch for a URL that serverFor knows.

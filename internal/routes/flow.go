@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 )
 
 // A flow stands for all the requests that have come the same way through a tree. At a route that
@@ -16,6 +18,7 @@ type flow struct {
 	taken  string // the groups that it has had a route of, likewise
 	chain  *Chain // nil before the first directive
 	forked bool   // requests of its hosts that are otherwise alike have gone another way
+	target string // of the flow for /robots.txt, as rewritten so far; empty if it is not known
 
 	// The first directive sees a request before any of these handlers has changed it.
 	changed parts
@@ -27,21 +30,21 @@ func (f flow) names() []string { return strings.Fields(f.hosts) }
 
 // A walk sends flows through a tree.
 type walk struct {
-	known func(caddyhttp.RequestMatcherWithError) outcome
+	known func(flow, caddyhttp.RequestMatcherWithError) outcome
 	meet  func(f flow, directive *node) flow
 	end   func(f flow, answered bool) // a flow that perhaps is answered also goes on
 }
 
-func (w *walk) run(root *node) {
-	for _, f := range w.below(root, []flow{{hosts: "*"}}) {
+func (w *walk) run(routes []*node, start flow) {
+	for _, f := range w.through(routes, []flow{start}) {
 		w.end(f, false)
 	}
 }
 
-// below returns the flows that pass all of a node's children.
-func (w *walk) below(parent *node, flows []flow) []flow {
+// through returns the flows that pass all of some sibling nodes.
+func (w *walk) through(nodes []*node, flows []flow) []flow {
 	groups := make(map[string]bool)
-	for _, n := range parent.children {
+	for _, n := range nodes {
 		var next []flow
 		for _, f := range flows {
 			next = w.step(next, n, f)
@@ -80,18 +83,20 @@ func (w *walk) step(next []flow, n *node, f flow) []flow {
 		return append(next, f)
 	}
 	takes, misses, given := w.split(n, f)
-	if n.matters && given == maybe && takes != "" {
-		if f.forked = true; readBy(n.matchers)&f.changed != 0 {
-			f.unsure = cmp.Or(f.unsure, f.changer)
-		}
+	isFork := n.matters && given == maybe && takes != ""
+	f.forked = f.forked || isFork || n.answer == perhaps
+	if isFork && readBy(n.matchers)&f.changed != 0 {
+		f.unsure = cmp.Or(f.unsure, f.changer)
 	}
-	if f.hosts = misses; misses != "" {
+	if misses != "" {
+		f.hosts = misses
 		next = append(next, f)
 	}
-	if f.hosts = takes; takes == "" {
+	if takes == "" {
 		return next
 	}
 
+	f.hosts = takes
 	if n.group != "" {
 		f.taken += " " + n.group
 	}
@@ -101,13 +106,16 @@ func (w *walk) step(next []flow, n *node, f flow) []flow {
 	if n.changes != 0 && f.chain != nil {
 		f.changed, f.changer = f.changed|n.changes, n
 	}
+	if h, ok := n.pure.(*rewrite.Rewrite); ok && f.chain == nil && f.target != "" {
+		f.target, f.forked = rewritten(f.target, h), true
+	}
 	if n.answer != never {
 		w.end(f, true)
 	}
 	if n.answer == always {
 		return next
 	}
-	after := w.below(n, []flow{f})
+	after := w.through(n.children, []flow{f})
 	if !n.terminal {
 		return append(next, after...)
 	}
@@ -120,20 +128,39 @@ func (w *walk) step(next []flow, n *node, f flow) []flow {
 // split returns the hosts of a flow whose requests may take a node, those whose requests may miss
 // it, and what its matchers make of a request that is for one of their hosts.
 func (w *walk) split(n *node, f flow) (takes, misses string, given outcome) {
-	names, hosts := f.names(), hostsOf(n.matchers)
+	hosts := hostsOf(n.matchers)
 	given = outcomeOf(n.matchers, func(m caddyhttp.RequestMatcherWithError) outcome {
 		if own, isHost := m.(*caddyhttp.MatchHost); isHost && slices.Equal(asNames(*own), hosts) {
 			return yes // for those hosts
 		}
-		return w.known(m)
+		return w.known(f, m)
 	})
-	if given != no {
-		if takes = f.hosts; hosts != nil {
-			takes = strings.Join(common(names, hosts), " ")
-		}
+	takes, misses = f.hosts, f.hosts
+	switch {
+	case given == no:
+		takes = ""
+	case hosts != nil:
+		takes = strings.Join(common(f.names(), hosts), " ")
 	}
-	if given == yes {
-		names = slices.DeleteFunc(names, func(name string) bool { return hosts == nil || covers(hosts, name) })
+	switch {
+	case given == yes && hosts == nil:
+		misses = ""
+	case given == yes:
+		misses = strings.Join(slices.DeleteFunc(f.names(), func(name string) bool { return covers(hosts, name) }), " ")
 	}
-	return takes, strings.Join(names, " "), given
+	return takes, misses, given
+}
+
+// rewritten returns what a handler makes of a target, or "" if that depends on more than the target.
+// try_files keeps a file's own path, or else leads to a page that the same routes serve.
+func rewritten(target string, h *rewrite.Rewrite) string {
+	if strings.Contains(h.URI, "{http.matchers.file.") {
+		return target
+	}
+	if h.PathRegexp != nil || h.Query != nil || strings.Count(h.URI, "{") != strings.Count(h.URI, "{http.request.uri") {
+		return ""
+	}
+	r := requestFor(target)
+	h.Rewrite(r, r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer))
+	return r.URL.RequestURI()
 }

@@ -1,7 +1,6 @@
 package routes
 
 import (
-	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -94,18 +93,21 @@ func outcomeOf(sets caddyhttp.MatcherSets, known func(caddyhttp.RequestMatcherWi
 }
 
 // matchesAny returns what a matcher makes of any request at all.
-func matchesAny(matcher caddyhttp.RequestMatcherWithError) outcome {
+func matchesAny(_ flow, matcher caddyhttp.RequestMatcherWithError) outcome {
 	if paths, ok := matcher.(*caddyhttp.MatchPath); ok && (slices.Contains(*paths, "*") || slices.Contains(*paths, "/*")) {
 		return yes
 	}
 	return maybe
 }
 
-// matchesFile returns what a matcher makes of any client's request for /robots.txt, such as r.
-func matchesFile(matcher caddyhttp.RequestMatcherWithError, r *http.Request) outcome {
+// matchesFile returns what a matcher makes of any client's request for /robots.txt.
+func matchesFile(f flow, matcher caddyhttp.RequestMatcherWithError) outcome {
+	if given := matchesAny(f, matcher); given == yes || f.target == "" {
+		return given
+	}
 	switch matcher.(type) {
 	case *caddyhttp.MatchPath, *caddyhttp.MatchPathRE, *caddyhttp.MatchQuery, *caddyhttp.MatchMethod:
-		if match, _ := matcher.MatchWithError(r); match { // these cannot fail here
+		if match, _ := matcher.MatchWithError(requestFor(f.target)); match { // these cannot fail here
 			return yes
 		}
 		return no
@@ -152,13 +154,16 @@ func coversAll(names, others []string) bool {
 	return !slices.ContainsFunc(others, func(name string) bool { return !covers(names, name) })
 }
 
+// union returns a with those names of b that it lacks.
 func union(a, b []string) []string {
-	for _, name := range b {
-		if !slices.Contains(a, name) {
-			a = append(a, name)
-		}
+	if slices.Equal(a, b) {
+		return a
 	}
-	return a
+	has := make(map[string]bool, len(a))
+	for _, name := range a {
+		has[name] = true
+	}
+	return append(a, slices.DeleteFunc(b, func(name string) bool { return has[name] })...)
 }
 
 // common returns the names of the hosts that two lists both stand for.

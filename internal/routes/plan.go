@@ -3,7 +3,6 @@ package routes
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -18,31 +17,36 @@ const maxChains = 1000
 
 // A plan is what follows from one tree: its chains, and what is wrong with them.
 type plan struct {
-	server   *caddyhttp.Server
-	root     *node
-	places   []*node  // of its directives
-	chains   []*Chain // that requests have, in an order that a reload keeps
-	problems []report.Problem
-	err      error
+	server     *caddyhttp.Server
+	root       *node
+	directives []*node
+	chains     []*Chain // that requests have, in an order that a reload keeps
+	problems   []report.Problem
+	err        error
 
-	spare     int             // chains that may yet be made
-	answering map[string]bool // the hosts on which a handler answers
+	chainsLeft int                   // that may yet be made
+	files      map[fileKey][]fileEnd // see filesOf
+	answering  map[string]bool       // the hosts on which a handler answers
 }
 
 func newPlan(server *caddyhttp.Server, root *node) *plan {
-	p := &plan{server: server, root: root, answering: make(map[string]bool)}
+	p := &plan{server: server, root: root, answering: make(map[string]bool), files: make(map[fileKey][]fileEnd)}
 	root.each(func(n *node) {
 		if n.directive != nil {
-			p.places = append(p.places, n)
+			p.directives = append(p.directives, n)
 		}
 	})
-	if p.places == nil {
+	if p.directives == nil {
 		return p
 	}
-	p.spare = maxChains + len(p.places)
+	p.chainsLeft = maxChains + len(p.directives)
 	p.followAll()
-	p.followFile()
-	for _, n := range p.places {
+	followFile(root.children, "*", func(f flow) {
+		if c := f.chain; c != nil {
+			c.fileHosts = union(c.fileHosts, f.names())
+		}
+	})
+	for _, n := range p.directives {
 		p.chains = n.chain.appendUsed(p.chains)
 	}
 	for _, c := range p.chains {
@@ -62,30 +66,7 @@ func (p *plan) followAll() {
 			c.endHosts, c.isAnswered = union(c.endHosts, f.names()), c.isAnswered || answered
 		}
 	}}
-	w.run(p.root)
-}
-
-// followFile finds those of them that a request for /robots.txt may have.
-func (p *plan) followFile() {
-	r := askForFile(p.server, &http.Request{RemoteAddr: "0.0.0.0:0", Header: make(http.Header)})
-	w := walk{
-		known: func(m caddyhttp.RequestMatcherWithError) outcome { return matchesFile(m, r) },
-		meet: func(f flow, n *node) flow {
-			if f.chain == nil {
-				f.chain = n.chain
-			} else {
-				f.chain = cmp.Or(f.chain.with(n), f.chain)
-			}
-			f.chain.isForked = f.chain.isForked || f.forked
-			return f
-		},
-		end: func(f flow, _ bool) {
-			if c := f.chain; c != nil {
-				c.fileHosts = union(c.fileHosts, f.names())
-			}
-		},
-	}
-	w.run(p.root)
+	w.run(p.root.children, flow{hosts: "*"})
 }
 
 // meet adds a directive to a flow's chain.
@@ -109,59 +90,17 @@ func (p *plan) meet(f flow, n *node) flow {
 			"keep one directive on each route: import the shared options into each handle block, or use exempt in the first directive")
 	}
 	if f.chain.with(n) == nil {
-		if p.spare == 0 {
+		if p.chainsLeft == 0 {
 			p.fail(f.names(), n, "it can combine with other robots directives in too many ways",
 				"put the directives in handle blocks, of which a request takes only one")
 			return f
 		}
-		p.spare--
+		p.chainsLeft--
 		f.chain.longer = append(f.chain.longer, &Chain{Server: p.server, nodes: append(slices.Clip(f.chain.nodes), n)})
 	}
 	f.chain = f.chain.with(n)
 	f.chain.metHosts = union(f.chain.metHosts, f.names())
 	return f
-}
-
-// settleLines decides whose lines a chain enforces, and checks that crawlers can read them.
-func (p *plan) settleLines(c *Chain) {
-	names := c.Names()
-	if c.lines = c.Directives(); c.IsOff() || coversAll(c.fileHosts, names) {
-		return
-	}
-	files := slices.DeleteFunc(slices.Clone(p.chains), func(file *Chain) bool { return file.IsOff() || common(file.fileHosts, names) == nil })
-	isServed := func(has func(file *Chain) bool) bool {
-		var hosts []string
-		for _, file := range files {
-			if has(file) {
-				hosts = append(hosts, file.fileHosts...)
-			}
-		}
-		return coversAll(hosts, names)
-	}
-	for _, n := range c.nodes {
-		d := n.directive
-		if d.Source != "" && d.Source == c.source() && !isServed(func(file *Chain) bool { return file.source() == d.Source }) {
-			p.fail(names, n, "its file or text would be enforced and never served, because requests for /robots.txt do not get it",
-				"crawlers read one robots.txt for the whole host, so give that to a robots directive at the top of the site block, with full paths in its rules")
-		}
-		if d.Lines != "" && !isServed(func(file *Chain) bool { return file.hasLinesOf(d) }) {
-			c.isUnserved = true
-			p.warn(report.NotServed, names, n, "requests for /robots.txt never reach this robots directive, so its lines are not served, and bind no search engine",
-				"move its lines to a robots directive at the top of the site block")
-		}
-	}
-	switch {
-	case len(files) == 0 && c.nodes[0].isInSubSite():
-		p.warn(report.SubSite, names, c.nodes[0], "this robots directive enforces the host's own /robots.txt on full paths, and never reads a robots.txt of the sub-site",
-			"crawlers read one robots.txt for the whole host, so put the sub-site's rules there, and move the directive to the top of the site block")
-	case len(files) == 1 && coversAll(files[0].fileHosts, names):
-		// What is served binds on every path.
-		file := files[0]
-		c.lines = append(file.Directives(), slices.DeleteFunc(c.lines, file.hasLinesOf)...)
-	}
-	for _, file := range files {
-		file.isAnswered = file.isAnswered || c.isAnswered
-	}
 }
 
 // checkReach warns of the directives that can do nothing.
@@ -174,7 +113,7 @@ func (p *plan) checkReach() {
 			acts[n] = acts[n] || c.isAnswered || isIdleSite
 		}
 	}
-	for _, n := range p.places {
+	for _, n := range p.directives {
 		if does, isInChain := acts[n]; !n.isMet {
 			p.warn(report.Unreached, n.hosts(), n, "no request reaches this robots directive, because an earlier handler answers them all, so nothing is enforced", fix)
 		} else if isInChain && !does {
@@ -202,9 +141,11 @@ func (p *plan) fail(names []string, n *node, what, fix string) {
 // checkErrorRoutes refuses options that would be dropped because a request has been decided
 // before it fails. first is the plan of the server's other routes.
 func (p *plan) checkErrorRoutes(first *plan) {
-	for _, n := range p.places {
+	for _, n := range p.directives {
 		n.directive.IsShared = true
-		isDecided := slices.ContainsFunc(first.chains, func(c *Chain) bool { return common(c.metHosts, n.hosts()) != nil })
+		isDecided := slices.ContainsFunc(first.chains, func(c *Chain) bool {
+			return slices.ContainsFunc(n.hosts(), func(name string) bool { return slices.Contains(c.metHosts, name) })
+		})
 		if isDecided && n.directive.HasOptions {
 			p.fail(n.hosts(), n, "it stands in handle_errors, and an earlier robots directive cannot tell which requests will fail",
 				"move its options to the earlier directive")

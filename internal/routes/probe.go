@@ -5,12 +5,14 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -22,22 +24,42 @@ import (
 // probe returns a request that nobody made as a server's matchers and handlers would get it.
 func probe(server *caddyhttp.Server, r *http.Request, local net.Addr) *http.Request {
 	r = r.WithContext(context.WithValue(r.Context(), http.LocalAddrContextKey, local))
+	r.URL, r.Header = new(*r.URL), r.Header.Clone() // handlers may change them
 	if len(server.TLSConnPolicies) > 0 {
 		r.TLS = &tls.ConnectionState{HandshakeComplete: true, ServerName: r.URL.Hostname()}
 	}
-	return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), &recorder{header: make(http.Header)}, server)
+	return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), nobody{}, server)
 }
 
-// askForFile returns, for matchers, the request that r's client would make for /robots.txt.
+// askForFile returns the probe for the request that r's client would make for /robots.txt.
 func askForFile(server *caddyhttp.Server, r *http.Request) *http.Request {
-	file := *r
+	file := r.Clone(r.Context())
 	file.Method, file.URL, file.RequestURI = http.MethodGet, &url.URL{Path: "/robots.txt"}, "/robots.txt"
-	prepared := caddyhttp.PrepareRequest(&file, caddy.NewReplacer(), &recorder{header: make(http.Header)}, server)
-	if root := caddyhttp.GetVar(r.Context(), "root"); root != nil {
-		caddyhttp.SetVar(prepared.Context(), "root", root) // for the file matcher
-	}
-	return prepared
+	return caddyhttp.PrepareRequest(file, caddy.NewReplacer(), nobody{}, server)
 }
+
+// requestFor returns a probe that has nothing but a target.
+func requestFor(target string) *http.Request {
+	path, query, _ := strings.Cut(target, "?")
+	r := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: path, RawQuery: query}, RequestURI: target, Header: make(http.Header)}
+	return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), nobody{}, nil)
+}
+
+// try runs a handler on a probe, and reports whether it passed that on.
+func try(handler caddyhttp.MiddlewareHandler, r *http.Request) (goesOn bool) {
+	_ = handler.ServeHTTP(nobody{}, r, caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { // an error ends it too
+		goesOn = true
+		return nil
+	}))
+	return goesOn
+}
+
+// nobody is who gets the answer to a probe.
+type nobody struct{}
+
+func (nobody) Header() http.Header       { return make(http.Header) }
+func (nobody) WriteHeader(int)           {}
+func (nobody) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }
 
 // portsOf returns the ports that a server listens on.
 func portsOf(server *caddyhttp.Server) (ports []string) {
@@ -52,7 +74,7 @@ func portsOf(server *caddyhttp.Server) (ports []string) {
 // Check returns the chain that a check's URL would have, and the request as that would get it.
 // A server on the URL's port comes first; behind a load balancer there may be none.
 func (m *Map) Check(ctx context.Context, check report.Check, addr netip.Addr) (*Chain, *http.Request, error) {
-	m.placed.Do(m.place)
+	m.built.Do(m.buildAll)
 	r, err := http.NewRequestWithContext(ctx, check.Method, check.URL, http.NoBody)
 	if err != nil || !source.IsURL(check.URL) || r.Host == "" {
 		return nil, nil, fmt.Errorf("%q is not a URL like https://example.com/page", check.URL)
@@ -83,7 +105,7 @@ func (m *Map) Check(ctx context.Context, check report.Check, addr netip.Addr) (*
 // Replay returns the chain that a logged request would have, or nil, and the request as
 // that would get it.
 func (m *Map) Replay(r *http.Request) (*Chain, *http.Request) {
-	m.placed.Do(m.place)
+	m.built.Do(m.buildAll)
 	for _, server := range m.servers() {
 		sent := probe(server, r, new(net.TCPAddr))
 		if c := m.chainFor(server, sent); c != nil {

@@ -21,29 +21,30 @@ type Reply struct {
 	// Answer is what it means, after the redirects that stay in this Caddy.
 	Answer ownfile.Answer
 
-	held   recorder
-	body   string
-	w      http.ResponseWriter
-	isSent bool
-	asItIs func()
+	held            recorder
+	body            string
+	w               http.ResponseWriter
+	isSent          bool
+	beforeUnchanged func()
 }
 
 // forWholeFile are the request's header fields that could get less than the plain, whole file.
 var forWholeFile = []string{"Accept-Encoding", "Range", "If-Range", "If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since"}
 
-// Ask passes a request for /robots.txt on to the site, and holds back the reply. With marked, the
-// request tells other directives on its way to add nothing.
+// Ask passes a request for /robots.txt on to the site, and holds back the reply. If lines are to be
+// added, the request tells other directives on its way to add nothing.
 //
-// asItIs is called before a reply goes to w with no lines added. One that is a failure, or too large
-// to hold, does so at once, and Ask then returns nil.
-func (m *Map) Ask(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, marked bool, asItIs func()) (*Reply, error) {
+// beforeUnchanged is called before a reply goes to w with no lines added. One that is a failure, or
+// too large to hold, does so at once, and Ask then returns nil.
+func (m *Map) Ask(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, addsLines bool, beforeUnchanged func()) (*Reply, error) {
 	method, header := r.Method, r.Header.Clone()
 	defer func() { r.Method, r.Header = method, header }()
 	r.Method = http.MethodGet
 	for _, name := range forWholeFile {
 		delete(r.Header, name)
 	}
-	if r.Header.Set("Accept-Encoding", "identity"); marked {
+	r.Header.Set("Accept-Encoding", "identity")
+	if addsLines {
 		r.Header.Set(LoopHeader, "1")
 	}
 	fetch := m.newFetch(r, enforce.Site(r.Host))
@@ -56,8 +57,12 @@ func (m *Map) Ask(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler
 		defer cancel()
 		return slot.Take(ctx)
 	}
-	reply := &Reply{w: w, asItIs: asItIs, held: recorder{header: w.Header().Clone(), reserve: fetch.reserve, cancel: func() {}}}
+	reply := &Reply{w: w, beforeUnchanged: beforeUnchanged, held: recorder{header: w.Header().Clone(), reserve: fetch.reserve, cancel: func() {}}}
 	err := reply.handle(fetch.server, r, next.ServeHTTP(holder{reply}, r))
+	if err != nil && !reply.isSent {
+		reply.copyHeader() // for the error's response
+		beforeUnchanged()
+	}
 	if err != nil || reply.isSent || r.Context().Err() != nil {
 		return nil, err
 	}
@@ -68,11 +73,13 @@ func (m *Map) Ask(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler
 	defer cancel()
 	defer context.AfterFunc(r.Context(), cancel)()
 	status, body, err := fetch.finish(ctx, &reply.held)
-	if reply.Answer = (ownfile.Answer{Kind: ownfile.Failed, Problem: err}); err == nil {
+	reply.Answer = ownfile.Answer{Kind: ownfile.Failed, Problem: err}
+	if err == nil {
 		reply.Answer = ownfile.Read(status, body)
 	}
 	// Slow clients share the snapshot's text, and do not each hold a copy.
-	if reply.body = reply.held.body.String(); reply.Answer.Rules != nil && reply.Answer.Rules.Text() == reply.body {
+	reply.body = reply.held.body.String()
+	if reply.Answer.Rules != nil && reply.Answer.Rules.Text() == reply.body {
 		reply.body = reply.Answer.Rules.Text()
 	}
 	reply.held.body = bytes.Buffer{}
@@ -128,8 +135,9 @@ func (reply *Reply) KeepHeader() (isCacheable bool) {
 
 // Send sends the reply as it is.
 func (reply *Reply) Send(r *http.Request) {
-	if reply.copyHeader(); reply.Answer.Kind != ownfile.Moved {
-		reply.asItIs()
+	reply.copyHeader()
+	if reply.Answer.Kind != ownfile.Moved {
+		reply.beforeUnchanged()
 	}
 	if reply.held.status == http.StatusOK && reply.isFile() {
 		modified, _ := http.ParseTime(reply.held.header.Get("Last-Modified")) // zero means none
@@ -172,7 +180,7 @@ func (h holder) Write(p []byte) (int, error) {
 func (h holder) sendEarly() {
 	h.isSent = true
 	h.copyHeader()
-	h.asItIs()
+	h.beforeUnchanged()
 	h.w.WriteHeader(h.held.status)
 	_, _ = h.held.body.WriteTo(h.w) // the next write finds that the client has gone
 }

@@ -39,11 +39,10 @@ type Map struct {
 	ctx        caddy.Context
 	tables     *site.Tables
 	build      Builder
-	directives map[*Directive]*caddyhttp.Server
 	added      []*Directive
 	largeSlots chan struct{} // for the large answers that are being held
 
-	placed   sync.Once
+	built    sync.Once
 	trees    map[*caddyhttp.Server]*node
 	chains   []*Chain
 	sites    *site.Set
@@ -52,13 +51,11 @@ type Map struct {
 
 // NewMap returns an empty map for the config that ctx belongs to.
 func NewMap(ctx caddy.Context, tables *site.Tables, build Builder) *Map {
-	return &Map{ctx: ctx, tables: tables, build: build, directives: make(map[*Directive]*caddyhttp.Server), largeSlots: make(chan struct{}, 2)}
+	return &Map{ctx: ctx, tables: tables, build: build, largeSlots: make(chan struct{}, 2)}
 }
 
-// Add adds a directive while the config is being provisioned. server may be nil.
-func (m *Map) Add(d *Directive, server *caddyhttp.Server) {
-	m.added, m.directives[d] = append(m.added, d), server
-}
+// Add adds a directive while the config is being provisioned.
+func (m *Map) Add(d *Directive) { m.added = append(m.added, d) }
 
 // servers returns the config's HTTP servers, by name. It has Caddy provision them, unless that has begun.
 func (m *Map) servers() []*caddyhttp.Server {
@@ -94,14 +91,14 @@ var noDirective = report.Problem{
 // Validate logs what makes a directive do nothing, and returns what would drop an option. It is
 // called while the config is being provisioned.
 func (m *Map) Validate() error {
-	isWanted := len(m.ctx.Modules()) > 1 // a directive has asked for the app
+	isForDirective := len(m.ctx.Modules()) > 1 // the app is being loaded inside a handler
 	for _, p := range m.plans() {
 		if p.err != nil {
 			return p.err
 		}
 		m.log(p.problems...)
 	}
-	if !isWanted && m.added == nil {
+	if !isForDirective && m.added == nil {
 		m.log(noDirective)
 	}
 	return nil
@@ -113,32 +110,32 @@ func (m *Map) log(problems ...report.Problem) {
 	}
 }
 
-// place finds the chains, and builds what acts for each. It runs once, when the whole config is
+// buildAll finds the chains, and builds what acts for each. It runs once, when the whole config is
 // provisioned.
-func (m *Map) place() {
+func (m *Map) buildAll() {
 	m.trees = make(map[*caddyhttp.Server]*node)
-	isShared := make(map[*caddyhttp.Server]bool) // it has a directive outside its main routes
+	hasOutsider := make(map[*caddyhttp.Server]bool) // a directive outside its main routes
 	take := func(p *plan) {
 		m.trees[p.server] = cmp.Or(m.trees[p.server], p.root)
-		isShared[p.server] = isShared[p.server] || p.places != nil && m.trees[p.server] != p.root
+		hasOutsider[p.server] = hasOutsider[p.server] || p.directives != nil && m.trees[p.server] != p.root
 		m.chains, m.problems = append(m.chains, p.chains...), append(m.problems, p.problems...)
-		for _, n := range p.places {
-			n.directive.addPlace(n)
+		for _, n := range p.directives {
+			n.directive.addNode(n)
 		}
 	}
 	for _, p := range m.plans() {
 		take(p)
 	}
 	for _, d := range m.added {
-		if d.places == nil {
+		if d.nodes == nil {
 			take(m.planOfHidden(d))
 		}
 	}
 	if m.added == nil {
 		m.problems = append(m.problems, noDirective)
 	}
-	for d, server := range m.directives {
-		d.IsShared = d.IsShared || isShared[server]
+	for _, d := range m.added {
+		d.IsShared = d.IsShared || hasOutsider[d.Server]
 	}
 	var sites []*site.Site
 	for _, c := range m.chains {
@@ -152,11 +149,11 @@ func (m *Map) place() {
 	m.sites = m.tables.NewSet(sites, time.Now())
 }
 
-func (d *Directive) addPlace(n *node) {
+func (d *Directive) addNode(n *node) {
 	if d.byHost == nil {
 		d.byHost = make(map[string][]*node)
 	}
-	d.places = append(d.places, n)
+	d.nodes = append(d.nodes, n)
 	for _, name := range n.hosts() {
 		d.byHost[name] = append(d.byHost[name], n)
 	}
@@ -167,7 +164,7 @@ func (d *Directive) addPlace(n *node) {
 func (m *Map) planOfHidden(d *Directive) *plan {
 	root := new(node)
 	n := root.add(&node{directive: d})
-	p := newPlan(m.directives[d], root)
+	p := newPlan(d.Server, root)
 	if d.HasOptions && len(m.added) > 1 {
 		p.warn(report.Unreached, n.hosts(), n, "this robots directive is inside a handler that hides it from the others, so it acts only on requests that have met no other",
 			"move it to a site block, a handle or a route")
@@ -177,12 +174,13 @@ func (m *Map) planOfHidden(d *Directive) *plan {
 }
 
 func (m *Map) placeOf(c *Chain, source *site.Source) site.Place {
-	p := site.Place{Names: c.Names(), Where: c.nodes[len(c.nodes)-1].condition(), Unserved: c.isUnserved}
+	p := site.Place{Names: c.Names(), Where: c.nodes[len(c.nodes)-1].condition(), Unserved: c.isUnserved, Inherits: c.inherits}
 	if c.Server != nil {
 		p.Server, p.TLS = strings.Join(c.Server.Listen, " "), len(c.Server.TLSConnPolicies) > 0
 	}
 	isAlwaysServed := coversAll(c.fileHosts, p.Names) && !c.isForked && c.longer == nil
-	if source.Serves() && !isAlwaysServed {
+	p.Follows = c.hasManyFiles && !source.Serves()
+	if p.Follows || source.Serves() && !isAlwaysServed {
 		p.Publisher = func(r *http.Request) *site.Site {
 			if file := m.chainFor(c.Server, askForFile(c.Server, r)); file != nil && !file.IsOff() {
 				return file.Policy.Rules
@@ -193,16 +191,17 @@ func (m *Map) placeOf(c *Chain, source *site.Source) site.Place {
 	return p
 }
 
-// chainFor returns the chain that a request would have on a server, or nil.
+// chainFor returns the chain that a probe would have on a server, or nil. It leaves the probe as
+// that would get it.
 func (m *Map) chainFor(server *caddyhttp.Server, r *http.Request) *Chain {
-	c, _ := follow(m.trees[server].children, "", r, nil)
+	c, _ := follow(m.trees[server].children, 0, r, nil)
 	return c.used()
 }
 
 // HandlerFor returns what acts on a request that has met a directive. It is nil if the request
 // has been decided already, or if nothing is to be done.
 func (m *Map) HandlerFor(d *Directive, r *http.Request) caddyhttp.MiddlewareHandler {
-	m.placed.Do(m.place)
+	m.built.Do(m.buildAll)
 	if d.IsShared {
 		const key = "robots.decided"
 		if caddyhttp.GetVar(r.Context(), key) != nil {
@@ -219,19 +218,19 @@ func (m *Map) HandlerFor(d *Directive, r *http.Request) caddyhttp.MiddlewareHand
 // Chains returns the chains that are not off. Like the methods below, it must not be called
 // before the whole config is provisioned.
 func (m *Map) Chains() []*Chain {
-	m.placed.Do(m.place)
+	m.built.Do(m.buildAll)
 	return slices.DeleteFunc(slices.Clone(m.chains), (*Chain).IsOff)
 }
 
 // Sites returns those chains' sites.
 func (m *Map) Sites() *site.Set {
-	m.placed.Do(m.place)
+	m.built.Do(m.buildAll)
 	return m.sites
 }
 
 // Idle returns, for the status, the chains that are off, and what is wrong with the directives' places.
 func (m *Map) Idle() (off []site.Status, problems []report.Problem) {
-	m.placed.Do(m.place)
+	m.built.Do(m.buildAll)
 	for _, c := range m.chains {
 		if c.IsOff() {
 			place := site.Place{Where: c.nodes[len(c.nodes)-1].condition()}

@@ -3,11 +3,13 @@ package routes
 import (
 	"encoding/json"
 	"net/http"
+	"strconv"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/headers"
+	maphandler "github.com/caddyserver/caddy/v2/modules/caddyhttp/map"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 )
@@ -33,12 +35,12 @@ type node struct {
 
 	// Of a handler:
 	name      string
+	pure      caddyhttp.MiddlewareHandler // the handler, if all it does is change the request or serve a file
 	directive *Directive
 	chain     *Chain // that begins at the directive
 	isMet     bool   // by some request
 	answer    answering
 	changes   parts
-	strips    bool // a prefix off the path, as handle_path does
 }
 
 // answering says whether a handler ends a request.
@@ -107,23 +109,27 @@ func (n *node) describe(server *caddyhttp.Server, handler caddyhttp.MiddlewareHa
 			n.addRoutes(server, caddyhttp.RouteList{*route}, depth+1)
 		}
 	case *caddyhttp.StaticResponse:
-		if h.StatusCode != "103" {
+		if h.StatusCode.String() != strconv.Itoa(http.StatusEarlyHints) {
 			n.answer = always
 		}
 	case *fileserver.FileServer:
-		if n.answer = always; h.PassThru {
-			n.answer = perhaps
+		n.answer = always
+		if h.PassThru {
+			n.answer, n.pure = perhaps, h
 		}
 	case *reverseproxy.Handler:
-		if n.answer = always; h.Rewrite != nil && len(h.HandleResponse) > 0 {
+		n.answer = always
+		if h.Rewrite != nil && len(h.HandleResponse) > 0 {
 			n.name, n.answer, n.changes = "forward_auth", never, header|variables
 		}
 	case *headers.Handler:
 		if h.Request != nil {
-			n.name, n.changes = "request_header", header
+			n.name, n.changes, n.pure = "request_header", header, h
 		}
 	case *rewrite.Rewrite:
-		n.changes, n.strips = target, h.StripPathPrefix != ""
+		n.changes, n.pure = target, h
+	case *caddyhttp.VarsMiddleware, *maphandler.Handler:
+		n.changes, n.pure = variables, h
 	default:
 		n.answer, n.changes = effectOf(n.name)
 	}
@@ -135,7 +141,7 @@ func effectOf(name string) (answering, parts) {
 	switch name {
 	case "error", "metrics":
 		return always, 0
-	case "vars", "map", "authentication":
+	case "authentication":
 		return never, variables
 	case "encode", "intercept", "log_append", "push", "request_body", "templates", "timeouts", "tracing":
 		return never, 0
@@ -151,11 +157,26 @@ func (n *node) each(visit func(*node)) {
 	}
 }
 
+// siteBlock returns the routes of the tree that can matter to the hosts of a node's site. A
+// Caddyfile makes one terminal route of each site block, unless a server has only one.
+func (n *node) siteBlock() []*node {
+	top := n
+	for top.parent.parent != nil {
+		top = top.parent
+	}
+	if top.terminal && readBy(top.matchers) == 0 {
+		return []*node{top}
+	}
+	return top.parent.children
+}
+
 // isInSubSite reports whether a node stands in a block that first strips a prefix off the path.
 func (n *node) isInSubSite() bool {
 	for ; n.parent != nil; n = n.parent {
-		if first := n.parent.children[0]; len(first.children) > 0 && first.children[0].strips {
-			return true
+		if first := n.parent.children[0]; len(first.children) > 0 {
+			if h, ok := first.children[0].pure.(*rewrite.Rewrite); ok && h.StripPathPrefix != "" {
+				return true
+			}
 		}
 	}
 	return false

@@ -111,5 +111,5 @@ func (v version) isInForceAt(s *Site) bool {
 		}
 		c = h.composition(s.rank)
 	}
-	return c != nil && s.known(c).SameRules(v.File)
+	return s.readable(c) != nil && s.readable(c).SameRules(v.File)
 }

@@ -49,7 +49,7 @@ type errorRun struct {
 }
 
 func (e *errorRun) note(after ownfile.State) {
-	if after.Held.After(after.Checked) {
+	if after.PausedUntil.After(after.Checked) {
 		e.latest.Store(&after.Checked)
 		e.length.Add(1)
 	} else {
@@ -173,7 +173,7 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 	}
 	held := state.Copy
 	isStale := held.Kind != ownfile.Found || state.Doubted || q.Now.Sub(state.Fetched) >= s.Own.Refresh
-	if isStale && !q.Now.Before(state.Held) {
+	if isStale && !q.Now.Before(state.PausedUntil) {
 		job := ownfile.Job{Fetcher: s.set.tables.fetcher}
 		job.Fetch, job.Client = s.Own.Prepare(q.HTTP, q.Host)
 		if a := job.Try(); a.IsClear() || held.Kind == ownfile.Failed {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A Place is where a directive stands in its config.
+// A Place is where a chain of directives stands in its config.
 //
 // A name is a host as the config writes it: "a.test", "*.test", or "*" for any. Facts are kept
 // by name, because a reload that changes ports, addresses or routes leaves the names alone.
@@ -22,6 +22,10 @@ type Place struct {
 	Publisher func(r *http.Request) *Site
 	// Unserved reports that /robots.txt is known to lack some of the added lines.
 	Unserved bool
+	// Inherits reports that the lines include those of another site, which is always the publisher.
+	Inherits bool
+	// Follows reports that the site has no lines of its own, and goes by its publisher's rules.
+	Follows bool
 }
 
 // Describe returns a mode as the status shows it, with where it applies.

@@ -24,18 +24,23 @@ func (s *Site) Serve(q Query, own *snapshot.Rules) *snapshot.Rules {
 	if found := s.Find(q); found.Owner == own && found.isCurrent {
 		return found.Rules
 	}
-	if len(own.Text()) > snapshot.Large {
+	if own == snapshot.Empty && !s.Additions.Empty() {
+		q.Patience = Long
+		return s.withoutFile(q).Rules
+	}
+	added := s.Additions.Current()
+	if s.isLarge(own, added) {
 		snapshot.LargeWork.Lock()
 		defer snapshot.LargeWork.Unlock()
 	}
-	return s.Additions.Compose(own, s.Additions.Current()).Served
+	return s.Additions.Compose(own, added).Served
 }
 
 // IsPaused reports whether a host's file is not fetched for now, because it gave a 500. An answer
 // that is given to [Site.Serve] ends the pause.
 func (s *Site) IsPaused(q Query) bool {
 	h := s.set.tables.hosts.peek(s.keyOf(q))
-	return h != nil && q.Now.Before(h.file.State().Held)
+	return h != nil && q.Now.Before(h.file.State().PausedUntil)
 }
 
 // Public returns the file that a query's client would get at /robots.txt now, as far as that is
@@ -47,7 +52,7 @@ func (s *Site) Public(q Query, found Found) *snapshot.Rules {
 	}
 	source := cmp.Or(publisher, s)
 	if source != s || found.fetching && q.Patience == Always {
-		found = source.Find(q)
+		found = source.find(q)
 	}
 	switch {
 	case found.Rules == nil || found.Provisional || found.Owner == ownfile.Elsewhere:
@@ -62,9 +67,13 @@ func (s *Site) Public(q Query, found Found) *snapshot.Rules {
 	return found.Rules
 }
 
-// known returns the part of a composition that crawlers may hold.
-func (s *Site) known(c *compose.Composition) *snapshot.Rules {
-	if s.Unserved || c.Owner == ownfile.Elsewhere {
+// readable returns the part of a composition, which may be nil, that crawlers may come to hold. It
+// is nil too if that is another site's affair.
+func (s *Site) readable(c *compose.Composition) *snapshot.Rules {
+	switch {
+	case c == nil || s.Unserved && s.Inherits:
+		return nil
+	case s.Unserved || c.Owner == ownfile.Elsewhere:
 		return c.Owner
 	}
 	return c.Served

@@ -1,11 +1,13 @@
 package site
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 	"unsafe"
+	"weak"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/cache"
@@ -24,17 +26,17 @@ type Reading struct {
 	Verified bool      `json:"verified,omitempty"`
 	At       time.Time `json:"at"`
 
-	rules *snapshot.Rules
-	// isOdd says that the file had other rules than the one in force. Only such a reading holds
-	// memory of its own, and only it is stored: the history has the others' rules.
-	isOdd bool
+	// A file that was the one in force is kept by its site and then by the history, which bound
+	// it. Only one that differed is kept here, and stored.
+	inForce   weak.Pointer[snapshot.Rules]
+	differing *snapshot.Rules
 }
 
 // readings is the table of readings. Anyone can claim to be a search engine on a made-up host, so
 // such readings have a cache of their own, and push out no others. It is safe for concurrent use.
 type readings struct {
-	mu           sync.Mutex
-	sure, unsure *cache.Cache[hostKey, hostReadings]
+	mu            sync.Mutex
+	real, claimed *cache.Cache[hostKey, hostReadings]
 }
 
 type hostReadings struct {
@@ -44,8 +46,8 @@ type hostReadings struct {
 
 func newReadings() *readings {
 	return &readings{
-		sure:   cache.New[hostKey, hostReadings](maxReadHosts, maxReadBytes),
-		unsure: cache.New[hostKey, hostReadings](maxReadHosts, maxReadBytes),
+		real:    cache.New[hostKey, hostReadings](maxReadHosts, maxReadBytes),
+		claimed: cache.New[hostKey, hostReadings](maxReadHosts, maxReadBytes),
 	}
 }
 
@@ -54,9 +56,9 @@ func newReadings() *readings {
 func (t *readings) note(key hostKey, r Reading, named bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	table := t.unsure
+	table := t.claimed
 	if named || r.Verified {
-		table = t.sure
+		table = t.real
 	}
 	held, _ := table.Get(key)
 	isSame := func(old Reading) bool { return old.Bot == r.Bot && old.Verified == r.Verified }
@@ -66,8 +68,9 @@ func (t *readings) note(key hostKey, r Reading, named bool) {
 	key.name = strings.Clone(key.name)
 	all, size := append(slices.DeleteFunc(slices.Clone(held.all), isSame), r), 0
 	for _, r := range all {
-		if size += int(unsafe.Sizeof(r)); r.isOdd {
-			size += r.rules.Size()
+		size += int(unsafe.Sizeof(r))
+		if r.differing != nil {
+			size += r.differing.Size()
 		}
 	}
 	table.Set(key, hostReadings{key, all}, size)
@@ -76,15 +79,15 @@ func (t *readings) note(key hostKey, r Reading, named bool) {
 func (t *readings) of(key hostKey) []Reading {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	sure, _ := t.sure.Get(key)
-	unsure, _ := t.unsure.Get(key)
-	return slices.Concat(sure.all, unsure.all)
+	a, _ := t.real.Get(key)
+	b, _ := t.claimed.Get(key)
+	return slices.Concat(a.all, b.all)
 }
 
-func (t *readings) allSure() []hostReadings {
+func (t *readings) allReal() []hostReadings {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.sure.Values()
+	return t.real.Values()
 }
 
 func (s *Site) keyOf(q Query) hostKey { return hostKey{q.Host, q.HTTP.TLS != nil, s.Server} }
@@ -95,8 +98,13 @@ func (s *Site) NoteReading(q Query, bot *bots.Bot, verified bool, served *snapsh
 	if h := s.set.tables.hosts.peek(s.keyOf(q)); s.IsOwn() && h != nil {
 		c = h.composition(s.rank)
 	}
-	isOdd := c == nil || s.known(c) != served
-	s.set.tables.readings.note(s.keyOf(q), Reading{bot.Name, bot.Operator, verified, q.Now.Round(0), served, isOdd}, s.spellsOut(q.Host))
+	r := Reading{Bot: bot.Name, Operator: bot.Operator, Verified: verified, At: q.Now.Round(0)}
+	if s.readable(c) == served {
+		r.inForce = weak.Make(served)
+	} else {
+		r.differing = served
+	}
+	s.set.tables.readings.note(s.keyOf(q), r, s.spellsOut(q.Host))
 }
 
 // LastRead returns the files that a search engine may be going by: what it was last served, if
@@ -108,8 +116,8 @@ func (s *Site) LastRead(q Query, bot *bots.Bot, start time.Time) (files []*snaps
 	for _, r := range all {
 		isItsOwn := r.Bot == bot.Name || !hasRead && r.Operator != "" && r.Operator == bot.Operator
 		isOutdated := slices.ContainsFunc(all, func(later Reading) bool { return later.Bot == r.Bot && later.Verified && later.At.After(r.At) })
-		if isItsOwn && !isOutdated {
-			files = append(files, r.rules)
+		if file := cmp.Or(r.differing, r.inForce.Value()); isItsOwn && !isOutdated && file != nil {
+			files = append(files, file)
 		}
 	}
 	return files

@@ -124,11 +124,11 @@ func (set *Set) Save(now, inForceUntil time.Time) (s *Saved, sum uint64) {
 			s.Versions, sum = append(s.Versions, SavedVersion{v.name, v.rank, nil, v.until, v.Rules}), sum+hash(v.name+" before "+v.Hash, int64(v.rank))
 		}
 	}
-	for _, h := range set.tables.readings.allSure() {
+	for _, h := range set.tables.readings.allReal() {
 		for _, r := range h.all {
-			if r.isOdd && now.Sub(r.At) < keptFor {
+			if r.differing != nil && now.Sub(r.At) < keptFor {
 				// Each reading begins a new grace, but an hour more or less of it is not worth a save.
-				s.Readings, sum = append(s.Readings, SavedReading{r, h.name, h.tls, h.server, nil}), sum+hash(h.name+r.Bot+r.rules.Hash, r.At.Unix()/3600)
+				s.Readings, sum = append(s.Readings, SavedReading{r, h.name, h.tls, h.server, nil}), sum+hash(h.name+r.Bot+r.differing.Hash, r.At.Unix()/3600)
 			}
 		}
 	}
@@ -156,7 +156,7 @@ func (s *Saved) Pack() *Saved {
 		s.Versions[i].Text = s.add(v.rules.Text())
 	}
 	for i, r := range s.Readings {
-		s.Readings[i].Text = s.add(r.rules.Text())
+		s.Readings[i].Text = s.add(r.differing.Text())
 	}
 	return s
 }
@@ -183,7 +183,7 @@ func (set *Set) Merge(s *Saved, now time.Time) {
 			r.At = now
 		}
 		if text, ok := s.text(r.Text); ok {
-			r.rules, r.isOdd = compose.Recompile(text), true
+			r.differing = compose.Recompile(text)
 			t.readings.note(hostKey{r.Host, r.TLS, r.Server}, r.Reading, true)
 		}
 	}

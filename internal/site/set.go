@@ -143,17 +143,17 @@ func (set *Set) Remember(now time.Time) {
 // inForce returns the rules of each text and file, and of some hosts' own files.
 func (set *Set) inForce(hosts []*host, now time.Time) (all []version) {
 	for _, s := range set.sites {
-		if c := s.view.current.Load(); !s.IsOwn() && c != nil {
+		if rules := s.readable(s.view.current.Load()); !s.IsOwn() && rules != nil {
 			for _, name := range s.Names {
-				all = append(all, version{Rules: s.known(c), name: name, rank: s.rank, until: now})
+				all = append(all, version{Rules: rules, name: name, rank: s.rank, until: now})
 			}
 		}
 	}
 	for _, h := range hosts {
 		for _, s := range set.users(h) {
 			isIdle := now.Sub(h.file.State().Checked)-s.Own.Refresh >= ownfile.KeepFor // no crawler has come for a day
-			if c := h.composition(s.rank); !isIdle && c != nil {
-				all = append(all, version{Rules: s.known(c), name: h.name, rank: s.rank, until: now, fleeting: !h.isReal()})
+			if rules := s.readable(h.composition(s.rank)); !isIdle && rules != nil {
+				all = append(all, version{Rules: rules, name: h.name, rank: s.rank, until: now, fleeting: !h.isReal()})
 			}
 		}
 	}

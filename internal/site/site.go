@@ -1,4 +1,4 @@
-// Package site holds each directive's rules, now and earlier.
+// Package site holds each site's rules, now and earlier.
 //
 // The rules have two parts. The owner's robots.txt is text from the config, a local file, or
 // whatever each host answers at /robots.txt. The config may add lines to it. A [Site] composes
@@ -49,7 +49,10 @@ func Compile(text string) (*snapshot.Rules, error) {
 		return nil, source.TooLarge(int64(len(text)), robots.MaxSize)
 	}
 	rules := snapshot.Compile(text)
-	return rules, rules.Check()
+	if err := rules.Check(); err != nil {
+		return nil, err
+	}
+	return rules, nil
 }
 
 func (s *Source) owner() *snapshot.Rules {
@@ -65,7 +68,8 @@ func (s *Source) IsOwn() bool { return s.Own != nil }
 // Serves reports whether the rules are not simply what the host answers at /robots.txt.
 func (s *Source) Serves() bool { return s.Own == nil || !s.Additions.Empty() }
 
-// A Site is the rules of one directive. Once it is in a set, it is safe for concurrent use.
+// A Site is the rules of one chain of directives. Most chains are a single directive, and this
+// package's comments call them that. Once it is in a set, it is safe for concurrent use.
 type Site struct {
 	*Source
 	Place
@@ -131,7 +135,7 @@ type Found struct {
 	Owner           *snapshot.Rules // the part of them that is the owner's
 	Waited          time.Duration
 	// Provisional reports that the host's own file cannot be had for now, so that
-	// these are the config's lines alone. They are not served.
+	// these are the config's lines alone.
 	Provisional bool
 	// Withheld reports that the host may have a file which it did not give.
 	Withheld bool
@@ -143,6 +147,13 @@ type Found struct {
 
 // Find returns the rules for a request.
 func (s *Site) Find(q Query) Found {
+	if s.Follows {
+		return cmp.Or(s.Publisher(q.HTTP), s).find(q)
+	}
+	return s.find(q)
+}
+
+func (s *Site) find(q Query) Found {
 	if s.IsOwn() {
 		return s.findOwn(q)
 	}

@@ -23,13 +23,18 @@ func (s *Site) compose(v *view, owner *snapshot.Rules, h *host, q Query) *compos
 	c, added := v.current.Load(), s.Additions.Current()
 	switch {
 	case c != nil && c.IsOf(owner, added):
-	case q.Patience >= Long || s.Additions.Empty() || len(owner.Text())+added.Size <= snapshot.Large:
+	case q.Patience >= Long || !s.isLarge(owner, added):
 		v.composing.Lock()
 		c = s.recompose(v, owner, h, q.Now)
 	case v.composing.TryLock():
 		go s.recompose(v, owner, h, q.Now)
 	}
 	return c
+}
+
+// isLarge reports whether composing takes long enough, and enough memory, to need a turn.
+func (s *Site) isLarge(owner *snapshot.Rules, added *compose.Version) bool {
+	return !s.Additions.Empty() && len(owner.Text())+added.Size > snapshot.Large
 }
 
 // recompose is called with v.composing held, and releases it.
@@ -39,14 +44,14 @@ func (s *Site) recompose(v *view, owner *snapshot.Rules, h *host, now time.Time)
 	if old != nil && old.IsOf(owner, added) {
 		return old
 	}
-	if !s.Additions.Empty() && len(owner.Text())+added.Size > snapshot.Large {
+	if s.isLarge(owner, added) {
 		snapshot.LargeWork.Lock()
 		defer snapshot.LargeWork.Unlock()
 	}
 	c := s.Additions.Compose(owner, added)
 	defer v.current.Store(c) // once the old rules are in the history
 	provisional := s.IsOwn() && h == nil
-	if old == nil || s.known(old) == s.known(c) || provisional {
+	if s.readable(old) == nil || s.readable(old) == s.readable(c) || provisional {
 		return c
 	}
 	names := s.Names
@@ -54,7 +59,7 @@ func (s *Site) recompose(v *view, owner *snapshot.Rules, h *host, now time.Time)
 		names = []string{h.name}
 	}
 	for _, name := range names {
-		s.set.tables.history.note(version{Rules: s.known(old), name: name, rank: s.rank, until: now, fleeting: h != nil && !h.isReal()})
+		s.set.tables.history.note(version{Rules: s.readable(old), name: name, rank: s.rank, until: now, fleeting: h != nil && !h.isReal()})
 	}
 	return c
 }

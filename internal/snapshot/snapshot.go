@@ -12,8 +12,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// Rules are one version of a robots.txt: what is served, and what is
-// enforced. They are immutable.
+// Rules are one version of a robots.txt, compiled. They are immutable.
 type Rules struct {
 	*robots.File
 	Hash string
