@@ -19,6 +19,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/suggest"
 )
 
@@ -109,6 +110,9 @@ func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App) error {
 	if d.NextArg() {
 		if strings.HasPrefix(d.Val(), "@") || d.Val() == "*" {
 			return d.Err("robots takes no matcher; to leave requests alone, put exempt { … } in its block")
+		}
+		if slices.Contains([]string{modeEnforce, modeReport, routes.ModeOff}, d.Val()) {
+			return d.Errf("robots takes no argument; put \"mode %s\" in its block", d.Val())
 		}
 		return d.Errf("robots takes no argument; to serve a file, put \"file %s\" in its block", d.Val())
 	}

@@ -2,6 +2,7 @@ package enforce
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
@@ -72,6 +73,8 @@ func (f *facts) judge(target robots.Target) ruling {
 		return allow(NotBound)
 	case f.rules() == nil:
 		return allow(NoRules)
+	case slices.Contains(f.found.Hops, robots.OriginForm(f.Target)):
+		return allow(RobotsTxt)
 	case !f.isBound():
 		return f.unbound()
 	case len(f.Target) > maxTarget:

@@ -105,6 +105,7 @@ func TestWrongOptions(t *testing.T) {
 	}
 	assertRefused(t, ":8080 {\nrobots {\nfile a\ntext b\n}\n}", "keep one", "4")
 	assertRefused(t, ":8080 {\nrobots /etc/robots.txt\n}", `"file /etc/robots.txt"`, "2")
+	assertRefused(t, ":8080 {\nrobots off\n}", `"mode off"`, "2")
 	assertRefused(t, ":8080 {\nrobots @bots\n}", "exempt", "2")
 }
 

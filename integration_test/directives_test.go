@@ -108,6 +108,7 @@ func TestInnerDirectiveActsOnItsOwnRequests(t *testing.T) {
 	var modes []string
 	for _, row := range s.status().Sites {
 		modes = append(modes, row.Site+": "+row.Mode)
+		assert.Equal(t, row.State() == "off", row.Requests == 0)
 	}
 	assert.ElementsMatch(t, []string{"a.test: enforce; report under a header matcher", "a.test: off under /private/api/*", "staging.test: enforce"}, modes)
 	assert.Empty(t, s.status().Problems)
@@ -147,6 +148,8 @@ func TestNoOptionIsDropped(t *testing.T) {
 	s := start(t, unverified, inline(private)+page)
 	for _, tt := range []struct{ site, cause, detail string }{
 		{"robots\nrewrite /old /api/\nhandle /api/* {\n" + report + "}", cannotTell, "under /api/*"},
+		{"robots\nrewrite /api/old /new\nhandle /api/* {\n" + report + "}", cannotTell, "under /api/*"},
+		{"robots\nrewrite /old /{query}\nhandle /api/* {\n" + report + "}", cannotTell, "under /api/*"},
 		{"robots\ntry_files {path} /index.html\nhandle /api/* {\n" + page + "}\nhandle {\n" + report + "}", cannotTell, "rewrite"},
 		{"robots\nforward_auth 127.0.0.1:1 {\nuri /\ncopy_headers User\n}\n@in header User *\nhandle @in {\n" + report + "}", cannotTell, "header matcher"},
 		{"robots\nhandle {\nvars a b\n@a not vars a b\nhandle @a {\n" + report + "}\n}", cannotTell, "vars"},
@@ -168,6 +171,7 @@ func TestNoOptionIsDropped(t *testing.T) {
 
 	for _, site := range []string{
 		"robots\nrewrite /old /new\n@b host b.test\nhandle @b {\n" + report + "}",
+		"robots\nrewrite /wiki/* /w/index.php?title={path}\nhandle /api/* {\n" + report + "}",
 		"robots\nhandle_path /a/* {\n" + page + "}\nhandle /b/* {\n" + report + "}",
 		"robots\nencode gzip\nbasic_auth {\n}\nhandle /b/* {\n" + report + "}",
 		"robots\nhandle_path /docs/* {\n" + report + "}",
@@ -175,6 +179,14 @@ func TestNoOptionIsDropped(t *testing.T) {
 	} {
 		assert.NoError(t, s.tryLoad(unverified, site+"\n"+page), site)
 	}
+}
+
+func TestFailedLoadBlamesNoMissingDirective(t *testing.T) {
+	s := start(t, unverified, "robots\n"+page)
+	for range 20 { // Caddy loads its apps in any order
+		require.Error(t, s.tryLoad(unverified, block("file $DIR/none")+page))
+	}
+	assert.Empty(t, s.warnings())
 }
 
 func TestDirectiveThatDoesNothingIsReported(t *testing.T) {

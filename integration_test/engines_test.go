@@ -86,9 +86,17 @@ func TestEngineGoesByTheFileThatItWasServed(t *testing.T) {
 	}
 	s.load(ownRanges, "robots\n"+b.proxy())
 	assert.Equal(t, "304 200", s.google("/robots.txt,/", `If-None-Match: "g"`), "it holds the file already")
+	assert.Equal(t, "412", s.google("/robots.txt", `If-Match: "other"`))
 	for _, options := range []string{"strict", "grace 0"} {
 		s.load(ownRanges, block(options)+b.proxy())
 		assert.Equal(t, "200 403", s.google("/robots.txt,/"), options)
+	}
+}
+
+func TestFileCanBeReadWhereItIsRedirectedTo(t *testing.T) {
+	s := start(t, ownRanges, "robots\n"+startBackend(t, redirects(2, answer(200, closed))).proxy())
+	for _, userAgent := range []string{googlebot, gptbot} {
+		assert.Equal(t, "301 301 200 403", s.statuses(userAgent, "/robots.txt,/moved/robots?1,/moved/robots?2,/moved/robots?3", "Host: a.test", from(listed)))
 	}
 }
 
@@ -262,7 +270,7 @@ func TestEngineIsRefusedOnlyWhatItWasServed(t *testing.T) {
 				resp, err = s.try(googlebot, "/moved/robots?1", "Host: "+host, from(listed))
 			}
 			switch {
-			case !assert.NoError(t, err) || resp.status == 403 && strings.Contains(resp.body, "may not fetch"):
+			case !assert.NoError(t, err) || !assert.NotContains(t, resp.body, "may not fetch"):
 				return
 			case resp.status == 200:
 				served = robots.Parse(resp.body[:min(len(resp.body), 500<<10)])

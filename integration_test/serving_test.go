@@ -201,6 +201,11 @@ func TestOwnFetchesTripNoHealthCheck(t *testing.T) {
 	b.set(answer(200, private))
 	s.get(person, "/robots.txt")
 	assert.Equal(t, "403", s.statuses(gptbot, "/private/"))
+
+	s.load(unverified, "robots\nerror 500")
+	s.get(gptbot, "/", "Host: b.test")
+	s.load(unverified, "robots\nrespond `"+private+"`")
+	assert.Equal(t, "403", s.statuses(gptbot, "/private/", "Host: b.test"), "a reload ends the wait too")
 }
 
 func TestThousandHostsStayCached(t *testing.T) {

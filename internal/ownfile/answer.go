@@ -29,6 +29,7 @@ type Answer struct {
 	Kind    Kind
 	Rules   *snapshot.Rules // the rules that it stands for; nil if it failed
 	Problem error           // why it has no rules
+	Hops    []string        // see [Response]; a crawler needs them to get the file
 
 	isBroken bool // the backend is up, and fails at this path
 }
@@ -56,9 +57,14 @@ func IsFailure(status int) bool {
 }
 
 // Read says what a response means.
-func Read(status int, body string) Answer {
+func (r Response) Read() Answer {
+	status := r.Status
 	if status < http.StatusMultipleChoices {
-		return ReadBody(body)
+		a := ReadBody(r.Body)
+		if a.Kind == Found {
+			a.Hops = r.Hops
+		}
+		return a
 	}
 	a := Answer{Problem: fmt.Errorf("the site answered %d", status)}
 	switch {
@@ -118,7 +124,7 @@ func (a Answer) Advice() string {
 	case a.Kind == Moved:
 		return "serve /robots.txt from this host, or give the robots directive the rules with file or text"
 	case a.isBroken:
-		return "mend the backend's /robots.txt, and then request it once; otherwise it is tried again in an hour"
+		return "mend the backend's /robots.txt, and then request it once or reload; otherwise it is tried again in an hour"
 	}
 	return "check that the backend answers /robots.txt within 5 s; it is tried again by itself"
 }

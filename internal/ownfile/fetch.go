@@ -25,7 +25,14 @@ var errTimeout = errors.New("no answer in 5 s")
 // A Fetch asks a site for its /robots.txt in a client's name. It follows the redirects that
 // stay on the site, and returns the status of any other. It calls reserve, which waits for
 // memory, before it holds more than [snapshot.Large] bytes.
-type Fetch func(ctx context.Context, as Client, reserve func() error) (status int, body string, err error)
+type Fetch func(ctx context.Context, as Client, reserve func() error) (Response, error)
+
+// A Response is the outcome of a request for /robots.txt.
+type Response struct {
+	Status int
+	Body   string
+	Hops   []string // the targets on the same host that redirects led to
+}
 
 // A Job is what it takes to renew a file. It may run after its request has ended.
 type Job struct {
@@ -105,11 +112,11 @@ func (j *Job) ask(as Client) Answer {
 		defer slot.Release()
 	}
 	j.large.From = j.Fetcher.largeSlots
-	status, body, err := j.Fetch(ctx, as, func() error { return j.large.Take(ctx) })
+	response, err := j.Fetch(ctx, as, func() error { return j.large.Take(ctx) })
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return Answer{Kind: Failed, Problem: err}
 	}
-	return Read(status, body)
+	return response.Read()
 }
 
 func (j *Job) release() {

@@ -135,6 +135,15 @@ func (f *File) Resume(now time.Time) {
 	}
 }
 
+// ResumeIfBefore ends a pause that began before a time, such as that of a reload.
+func (f *File) ResumeIfBefore(t time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.state.Checked.Before(t) && f.state.PausedUntil.After(t) {
+		f.endPause()
+	}
+}
+
 // The methods below need f.mu to be held.
 
 // isNewClient reports whether a client is worth remembering for a second fetch. Most are not,

@@ -50,7 +50,7 @@ func (s *Server) health(now time.Time) Status {
 
 func (s *Server) status(counts state.Counts, now time.Time) Status {
 	status := s.health(now)
-	status.Sites, status.Problems = append(status.Sites, s.Off...), append([]Problem{}, s.Problems...)
+	status.Problems = append([]Problem{}, s.Problems...)
 	status.Since, status.Bots, status.Lines = counts.Since, countBots(counts.Series), counts.Lines
 	load := make(map[string]uint64)
 	for _, series := range counts.Series {
@@ -59,6 +59,7 @@ func (s *Server) status(counts state.Counts, now time.Time) Status {
 	for i := range status.Sites {
 		status.Sites[i].Requests = load[status.Sites[i].Site]
 	}
+	status.Sites = append(status.Sites, s.Off...)
 	slices.SortStableFunc(status.Sites, func(a, b site.Status) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Site, b.Site))
 	})

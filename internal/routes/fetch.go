@@ -50,12 +50,12 @@ type siteFetch struct {
 // PrepareFetch takes from r all that a fetch of a host's own file needs.
 func (m *Map) PrepareFetch(r *http.Request, host string) (ownfile.Fetch, ownfile.Client) {
 	f := m.newFetch(r, host)
-	return func(ctx context.Context, as ownfile.Client, reserve func() error) (int, string, error) {
+	return func(ctx context.Context, as ownfile.Client, reserve func() error) (ownfile.Response, error) {
 		f := f
 		f.Client, f.reserve = as, reserve
 		first, err := f.get(ctx, "/robots.txt")
 		if err != nil {
-			return 0, "", err
+			return ownfile.Response{}, err
 		}
 		return f.finish(ctx, first)
 	}, f.Client
@@ -88,22 +88,27 @@ func (f siteFetch) host() string {
 }
 
 // finish returns the outcome of a request for /robots.txt, after the redirects that stay in this Caddy.
-func (f siteFetch) finish(ctx context.Context, reply *recorder) (status int, body string, err error) {
-	at := &url.URL{Host: f.host(), Path: "/robots.txt"}
+func (f siteFetch) finish(ctx context.Context, reply *recorder) (outcome ownfile.Response, err error) {
+	at, host := &url.URL{Host: f.host(), Path: "/robots.txt"}, f.site
 	for hops := 0; reply.status/100 == 3 && reply.header.Get("Location") != ""; hops++ {
-		if at, err = at.Parse(reply.header.Get("Location")); err != nil || f.serverFor(at) == nil {
-			return reply.status, "", nil
+		at, err = at.Parse(reply.header.Get("Location"))
+		if err != nil || f.serverFor(at) == nil {
+			return ownfile.Response{Status: reply.status}, nil
 		}
 		if hops == maxRedirects {
-			return 0, "", errors.New("more than five redirects")
+			return outcome, errors.New("more than five redirects")
 		}
 		f = f.redirected(at)
+		if f.site == host {
+			outcome.Hops = append(outcome.Hops, at.RequestURI())
+		}
 		if reply, err = f.get(ctx, at.RequestURI()); err != nil {
-			return 0, "", err
+			return outcome, err
 		}
 	}
-	body, err = reply.text()
-	return reply.status, body, err
+	outcome.Status = reply.status
+	outcome.Body, err = reply.text()
+	return outcome, err
 }
 
 // serverFor returns the server that a crawler would reach at a URL, or nil if that

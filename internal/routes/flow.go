@@ -23,10 +23,44 @@ type flow struct {
 	// The first directive sees a request before any of these handlers has changed it.
 	changed parts
 	changer *node // the latest
+	fixed   *node // a rewrite of some paths to one fixed target, which is not counted in changed
 	unsure  *node // a changer after which the first directive could not foresee a route
 }
 
 func (f flow) names() []string { return strings.Fields(f.hosts) }
+
+// hiderOf returns a handler that may have changed what some matchers make of the flow's requests
+// since the first directive, or nil.
+func (f flow) hiderOf(sets caddyhttp.MatcherSets) *node {
+	read := readBy(sets)
+	switch {
+	case read&f.changed != 0:
+		return f.changer
+	case read&target == 0 || f.fixed == nil:
+		return nil
+	}
+	// The rewrite does not matter to paths that it neither takes nor leads to.
+	paths, from := pathsOf(sets), append(pathsOf(f.fixed.parent.matchers), strings.ToLower(f.fixed.fixedTarget()))
+	if paths == nil || slices.ContainsFunc(paths, func(a string) bool {
+		return slices.ContainsFunc(from, func(b string) bool { return mayOverlap(a, b) })
+	}) {
+		return f.fixed
+	}
+	return nil
+}
+
+// fixedTarget returns the path that a handler rewrites some paths to, or "" if it does anything else.
+func (n *node) fixedTarget() string {
+	h, ok := n.pure.(*rewrite.Rewrite)
+	if !ok || pathsOf(n.parent.matchers) == nil || !strings.HasPrefix(h.URI, "/") {
+		return ""
+	}
+	if h.StripPathPrefix+h.StripPathSuffix != "" || len(h.URISubstring)+len(h.PathRegexp) > 0 {
+		return ""
+	}
+	path, _, _ := strings.Cut(h.URI, "?")
+	return path
+}
 
 // A walk sends flows through a tree.
 type walk struct {
@@ -85,8 +119,8 @@ func (w *walk) step(next []flow, n *node, f flow) []flow {
 	takes, misses, given := w.split(n, f)
 	isFork := n.matters && given == maybe && takes != ""
 	f.forked = f.forked || isFork || n.answer == perhaps
-	if isFork && readBy(n.matchers)&f.changed != 0 {
-		f.unsure = cmp.Or(f.unsure, f.changer)
+	if isFork {
+		f.unsure = cmp.Or(f.unsure, f.hiderOf(n.matchers))
 	}
 	if misses != "" {
 		f.hosts = misses
@@ -103,7 +137,11 @@ func (w *walk) step(next []flow, n *node, f flow) []flow {
 	if n.directive != nil {
 		f = w.meet(f, n)
 	}
-	if n.changes != 0 && f.chain != nil {
+	switch {
+	case n.changes == 0 || f.chain == nil:
+	case f.fixed == nil && f.changed&target == 0 && n.fixedTarget() != "":
+		f.fixed = n
+	default:
 		f.changed, f.changer = f.changed|n.changes, n
 	}
 	if h, ok := n.pure.(*rewrite.Rewrite); ok && f.chain == nil && f.target != "" {

@@ -115,6 +115,23 @@ func matchesFile(f flow, matcher caddyhttp.RequestMatcherWithError) outcome {
 	return maybe
 }
 
+// pathsOf returns the patterns of a lone path matcher, or else nil.
+func pathsOf(sets caddyhttp.MatcherSets) []string {
+	if len(sets) == 1 && len(sets[0]) == 1 {
+		if paths, ok := sets[0][0].(*caddyhttp.MatchPath); ok {
+			return slices.Clone(*paths)
+		}
+	}
+	return nil
+}
+
+// mayOverlap reports whether a path could match two patterns, going by how they begin.
+func mayOverlap(a, b string) bool {
+	const special = `*?[{%\`
+	a, b = a[:strings.IndexAny(a+"*", special)], b[:strings.IndexAny(b+"*", special)]
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+}
+
 // hostsOf returns the hosts that some matchers are for, or nil if they take any.
 func hostsOf(sets caddyhttp.MatcherSets) (hosts []string) {
 	for _, set := range sets {

@@ -82,9 +82,7 @@ func (p *plan) meet(f flow, n *node) flow {
 	if !d.HasOptions {
 		return f
 	}
-	if readBy(matchersOf(d.Exempt, d.ExemptRaw))&f.changed != 0 {
-		f.unsure = cmp.Or(f.unsure, f.changer)
-	}
+	f.unsure = cmp.Or(f.unsure, f.hiderOf(matchersOf(d.Exempt, d.ExemptRaw)))
 	if f.unsure != nil {
 		p.fail(f.names(), n, "an earlier robots directive cannot tell which requests this one is for, because "+f.unsure.name+" changes them on the way",
 			"keep one directive on each route: import the shared options into each handle block, or use exempt in the first directive")
@@ -115,9 +113,9 @@ func (p *plan) checkReach() {
 	}
 	for _, n := range p.directives {
 		if does, isInChain := acts[n]; !n.isMet {
-			p.warn(report.Unreached, n.hosts(), n, "no request reaches this robots directive, because an earlier handler answers them all, so nothing is enforced", fix)
+			p.warn(report.Unreached, n.hosts(), n, "no request reaches this robots directive, because an earlier handler answers them all, so it does nothing", fix)
 		} else if isInChain && !does {
-			p.warn(report.Unreached, n.hosts(), n, "no request that the site answers reaches this robots directive, so nothing is enforced", fix)
+			p.warn(report.Unreached, n.hosts(), n, "no request that the site answers reaches this robots directive, so it does nothing", fix)
 		}
 	}
 }

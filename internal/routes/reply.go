@@ -72,10 +72,10 @@ func (m *Map) Ask(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	defer context.AfterFunc(r.Context(), cancel)()
-	status, body, err := fetch.finish(ctx, &reply.held)
+	outcome, err := fetch.finish(ctx, &reply.held)
 	reply.Answer = ownfile.Answer{Kind: ownfile.Failed, Problem: err}
 	if err == nil {
-		reply.Answer = ownfile.Read(status, body)
+		reply.Answer = outcome.Read()
 	}
 	// Slow clients share the snapshot's text, and do not each hold a copy.
 	reply.body = reply.held.body.String()
@@ -140,6 +140,7 @@ func (reply *Reply) Send(r *http.Request) {
 		reply.beforeUnchanged()
 	}
 	if reply.held.status == http.StatusOK && reply.isFile() {
+		reply.w.Header().Del("Content-Length")                                // the answer may have no body
 		modified, _ := http.ParseTime(reply.held.header.Get("Last-Modified")) // zero means none
 		http.ServeContent(reply.w, r, "robots.txt", modified, strings.NewReader(reply.body))
 		return

@@ -13,6 +13,7 @@ package routes
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -98,7 +99,9 @@ func (m *Map) Validate() error {
 		}
 		m.log(p.problems...)
 	}
-	if !isForDirective && m.added == nil {
+	_, err := m.ctx.AppIfConfigured("http")
+	hasFailed := err != nil && !errors.Is(err, caddy.ErrNotConfigured)
+	if !isForDirective && !hasFailed && m.added == nil {
 		m.log(noDirective)
 	}
 	return nil

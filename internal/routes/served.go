@@ -81,13 +81,13 @@ func (p *plan) settleLines(c *Chain) {
 	for _, n := range c.nodes {
 		d := n.directive
 		if d.Source != "" && d.Source == c.source() && !isServed(func(file *Chain) bool { return file.source() == d.Source }) {
-			p.fail(names, n, "its file or text would be enforced and never served, because requests for /robots.txt do not get it",
-				"crawlers read one robots.txt for the whole host, so give that to a robots directive at the top of the site block, with full paths in its rules")
+			p.fail(names, n, "its file or text would be enforced and never served, because requests for /robots.txt do not reach it, or have the mode off",
+				"crawlers read one robots.txt for the whole host, so give that to a robots directive which is on for /robots.txt, as at the top of the site block, and write full paths in its rules")
 		}
 		if d.Lines != "" && !isServed(func(file *Chain) bool { return file.hasLinesOf(d) }) {
 			c.isUnserved = true
-			p.warn(report.NotServed, names, n, "requests for /robots.txt never reach this robots directive, so its lines are not served, and bind no search engine",
-				"move its lines to a robots directive at the top of the site block")
+			p.warn(report.NotServed, names, n, "requests for /robots.txt do not reach this robots directive, or have the mode off, so its lines are not served, and bind no search engine",
+				"move its lines to a robots directive which is on for /robots.txt, as at the top of the site block")
 		}
 	}
 

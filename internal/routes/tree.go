@@ -127,7 +127,7 @@ func (n *node) describe(server *caddyhttp.Server, handler caddyhttp.MiddlewareHa
 			n.name, n.changes, n.pure = "request_header", header, h
 		}
 	case *rewrite.Rewrite:
-		n.changes, n.pure = target, h
+		n.name, n.changes, n.pure = "rewrite, uri or try_files", target, h
 	case *caddyhttp.VarsMiddleware, *maphandler.Handler:
 		n.changes, n.pure = variables, h
 	default:

@@ -58,7 +58,7 @@ func newBackend(t *testing.T, traps ...string) *backend {
 func addr(r *http.Request) netip.Addr { return netip.MustParseAddr(r.RemoteAddr) }
 
 func (b *backend) prepare(r *http.Request, host string) (ownfile.Fetch, ownfile.Client) {
-	return func(ctx context.Context, as ownfile.Client, _ func() error) (int, string, error) {
+	return func(ctx context.Context, as ownfile.Client, _ func() error) (ownfile.Response, error) {
 		b.mu.Lock()
 		b.fetches[host]++
 		a := b.replies[""]
@@ -70,13 +70,13 @@ func (b *backend) prepare(r *http.Request, host string) (ownfile.Fetch, ownfile.
 		b.mu.Unlock()
 		select {
 		case <-ctx.Done():
-			return 499, "", nil // as Caddy's proxy does
+			return ownfile.Response{Status: 499}, nil // as Caddy's proxy does
 		case <-time.After(a.takes):
 		}
 		if a.status == 0 {
-			return 0, "", errors.New("cut off")
+			return ownfile.Response{}, errors.New("cut off")
 		}
-		return a.status, a.body, nil
+		return ownfile.Response{Status: a.status, Body: a.body}, nil
 	}, ownfile.Client{Addr: addr(r), RemoteAddr: r.RemoteAddr}
 }
 

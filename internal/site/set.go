@@ -106,6 +106,7 @@ func (set *Set) at(host string) (sites []*Site) {
 // run, and after each merge.
 func (set *Set) Update(now time.Time) {
 	for _, h := range set.tables.hosts.all() {
+		h.file.ResumeIfBefore(set.made)
 		users := set.users(h)
 		h.named.Store(slices.ContainsFunc(users, func(s *Site) bool { return s.spellsOut(h.name) }))
 		if len(users) == 0 {

@@ -139,6 +139,8 @@ type Found struct {
 	Provisional bool
 	// Withheld reports that the host may have a file which it did not give.
 	Withheld bool
+	// Hops are the targets that /robots.txt redirects to.
+	Hops []string
 
 	isCurrent bool // they have the lists as those are now
 	doubted   bool // see [ownfile.State]

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -79,6 +80,9 @@ func (set *Set) Status() []Status {
 			if state.Copy.Rules != nil && (status.Hash == "" || !s.Unserved) {
 				status.describe(h.composition(s.rank))
 			}
+		}
+		if kind := state.Latest.Kind; status.Groups > 0 && (kind == ownfile.Absent || kind == ownfile.Page) {
+			status.Advice = "" // the config gives it rules
 		}
 		status.Mode = strings.Join(slices.Compact(modes), "; ")
 		all = append(all, status)
