@@ -34,6 +34,9 @@ func (f *File) Blocks() []Block {
 // Append returns the file's text followed by the blocks that have agents. No
 // group of the file is joined to a block, in our reading or in Google's.
 func (f *File) Append(blocks []Block) string {
+	if len(blocks) == 0 {
+		return f.text
+	}
 	var b strings.Builder
 	b.WriteString(f.text)
 	writeBlocks(&b, blocks, f.whole().endsOpen())

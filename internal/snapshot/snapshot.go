@@ -57,10 +57,10 @@ func Compile(text string) *Rules {
 // Join returns the snapshot of one text followed by another. Where it can, it shares the second's
 // compiled form with all other files that end in it.
 func Join(head string, tail *Rules) *Rules {
+	file := Compile(head) // it is often the owner's file, which is compiled already
 	if tail == Empty {
-		return Compile(head)
+		return file
 	}
-	file := Parse(head)
 	joined := file.Join(tail.File)
 	if joined == nil {
 		return Compile(file.Before(tail.File))
