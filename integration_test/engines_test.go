@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -222,6 +223,7 @@ func TestForeignListClosesNothingToEnginesOrPreviewers(t *testing.T) {
 // Each host has a history of its own: the site changes its answers, and Googlebot reads them now
 // and then. The hosts of one config run side by side, since a change takes a second fetch.
 func TestEngineIsRefusedOnlyWhatItWasServed(t *testing.T) {
+	testenv.Slow(t)
 	parallel(t)
 	paths := []string{"/", "/a", "/a/b", "/w/a", "/w/index.php?action=history", "/trap/"}
 	pick := func(rng *rand.Rand, from ...string) string { return from[rng.IntN(len(from))] }

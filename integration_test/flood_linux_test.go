@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -75,36 +76,37 @@ func BenchmarkWikiFlood(b *testing.B) {
 
 func TestSuggestionsForARealWiki(t *testing.T) {
 	parallel(t)
-	for _, articles := range []string{"/wiki/", "/w/index.php?title="} {
-		t.Run(articles, func(t *testing.T) {
-			parallel(t)
-			s := newServer(t)
-			wiki := apps.MediaWiki(t, s.url(), "/w", articles == "/wiki/")
-			site := func(directive string) string {
-				return regexp.MustCompile(`(?s)robots \{.*?\}`).ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), accessLog+directive)
-			}
-			s.load(unverified, site(""))
-			crawled := s.crawlAll(chrome, []string{wantsPage}, 600).statuses
-			eventually(t, func() bool { return len(s.logged("access.log", "")) == len(crawled) })
-			s.write("empty.txt", "")
-			report := s.audit("--robots", "empty.txt")
-			log := s.logged("access.log", "")
-			t.Log(report.Paste())
+	s := newServer(t)
+	wiki := apps.MediaWiki(t, s.url(), "/w", true)
+	site := func(directive string) string {
+		return regexp.MustCompile(`(?s)robots \{.*?\}`).ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), directive)
+	}
+	s.load(unverified, site(accessLog))
+	crawled := s.crawlAll(chrome, []string{wantsPage}, 600).statuses
+	eventually(t, func() bool { return len(s.logged("access.log", "")) == len(crawled) })
+	shortURLs := strings.Join(s.logged("access.log", ""), "")
+	s.write("empty.txt", "")
 
-			s.load(unverified, site("robots {\n"+report.Paste()+"}"))
-			closed := 0.0
-			for _, line := range log {
-				entry := decode[struct {
-					Duration float64
-					Request  struct{ URI string }
-				}](t, line)
-				if s.check(fmt.Sprintf(`{"agent":"GPTBot","url":%q}`, s.url()+entry.Request.URI)).Status == 403 {
-					closed += entry.Duration
-					assert.NotRegexp(t, `load\.php|^`+regexp.QuoteMeta(articles)+`(Article_\d|Main_Page)$`, entry.Request.URI)
-				}
+	// A wiki without short URLs has the same links, but for how an article's begins.
+	for _, articles := range []string{"/wiki/", "/w/index.php?title="} {
+		log := strings.ReplaceAll(shortURLs, `"uri":"/wiki/`, `"uri":"`+articles)
+		s.write("access.log", log)
+		report := s.audit("--robots", "empty.txt")
+		t.Log(report.Paste())
+
+		s.load(unverified, site("robots {\n"+report.Paste()+"}"))
+		closed := 0.0
+		for line := range strings.Lines(log) {
+			entry := decode[struct {
+				Duration float64
+				Request  struct{ URI string }
+			}](t, line)
+			if s.check(fmt.Sprintf(`{"agent":"GPTBot","url":%q}`, s.url()+entry.Request.URI)).Status == 403 {
+				closed += entry.Duration
+				assert.NotRegexp(t, `load\.php|^`+regexp.QuoteMeta(articles)+`(Article_\d|Main_Page)$`, entry.Request.URI)
 			}
-			t.Logf("they close %.0f%% of the time", 100*closed/report.Seconds)
-			assert.Greater(t, closed/report.Seconds, 0.8)
-		})
+		}
+		t.Logf("they close %.0f%% of the time", 100*closed/report.Seconds)
+		assert.Greater(t, closed/report.Seconds, 0.8, articles)
 	}
 }

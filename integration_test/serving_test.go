@@ -210,6 +210,7 @@ func TestOwnFetchesTripNoHealthCheck(t *testing.T) {
 
 func TestThousandHostsStayCached(t *testing.T) {
 	testenv.Slow(t)
+	parallel(t)
 	var list strings.Builder
 	for i := 0; list.Len() < 24<<10; i++ {
 		fmt.Fprintf(&list, "User-agent: Listed%dBot\n%s\n\n", i, []string{"Disallow: /", "Crawl-delay: 1"}[i%2])

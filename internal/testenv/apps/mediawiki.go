@@ -32,6 +32,8 @@ func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool) App {
 	settings, err := os.ReadFile(wiki + "/LocalSettings.php")
 	require.NoError(tb, err)
 	more := "\n$wgJobRunRate = 0;\n$wgUsePathInfo = false;\n$wgUseDatabaseMessages = false;\n"
+	// These caches are what a real wiki has, and take most of the time off a plain page.
+	more += "$wgCacheDirectory = '" + dir + "/cache';\n$wgLocalisationCacheConf['store'] = 'array';\n"
 	if shortURLs {
 		more += "$wgArticlePath = '/wiki/$1';\n"
 	}
