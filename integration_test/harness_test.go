@@ -85,7 +85,7 @@ func TestMain(m *testing.M) {
 type mostlyWaiting struct{ *testing.M }
 
 func (m mostlyWaiting) Run() int {
-	if err := flag.Set("test.parallel", "5"); err != nil {
+	if err := flag.Set("test.parallel", "4"); err != nil {
 		panic(err)
 	}
 	return m.M.Run()
