@@ -63,12 +63,8 @@ func (h *Handler) newSource(lines *Handler) *site.Source {
 		Disallow: h.selectAll(lines.Disallow), Traps: lines.Traps, Grants: lines.grants(), Includes: lines.lists,
 	}
 	h.app.shared.Use(lines.lists)
-	for _, name := range lines.Disallow {
-		if _, err := bots.ParseCategory(strings.ToLower(name)); err != nil {
-			additions.Named = append(additions.Named, h.app.catalogue.Lookup(name))
-		}
-	}
-	additions.Named = distinct(additions.Named)
+	_, named := h.splitNames(lines.Disallow)
+	additions.Named = distinct(named)
 	for _, name := range h.WildcardBinds {
 		additions.WildcardBinds = append(additions.WildcardBinds, bots.Category(name))
 	}
@@ -126,6 +122,18 @@ func (h *Handler) selectAll(names []string) []*bots.Bot {
 	return all
 }
 
+// splitNames returns the categories and the single bots among names that have been checked.
+func (h *Handler) splitNames(names []string) (categories []bots.Category, named []*bots.Bot) {
+	for _, name := range names {
+		if category, err := bots.ParseCategory(strings.ToLower(name)); err == nil {
+			categories = append(categories, category)
+		} else {
+			named = append(named, h.app.catalogue.Lookup(name))
+		}
+	}
+	return categories, named
+}
+
 func (h *Handler) newPolicy() *enforce.Policy {
 	p := enforce.NewPolicy(nil, h.app.state.Budgets) // the map gives it its site
 	if h.app.redis != nil {
@@ -155,12 +163,12 @@ func (h *Handler) newPolicy() *enforce.Policy {
 	for _, name := range h.WildcardBinds {
 		p.WildcardBinds[bots.Category(name)] = true
 	}
-	for _, name := range h.ExemptBots {
-		if category, err := bots.ParseCategory(strings.ToLower(name)); err == nil {
-			p.ExemptCategories[category] = true
-		} else {
-			p.ExemptBots[h.app.catalogue.Lookup(name)] = true
-		}
+	categories, named := h.splitNames(h.ExemptBots)
+	for _, category := range categories {
+		p.ExemptCategories[category] = true
+	}
+	for _, b := range named {
+		p.ExemptBots[b] = true
 	}
 	return p
 }

@@ -39,7 +39,7 @@ func (a *Additions) Compose(owner *snapshot.Rules, v *Version) *Composition {
 	l := a.listing(owner, v)
 	c.listNotes = l.listNotes
 	head := slices.Concat(a.overrule(owner), a.grantToWildcard(c))
-	tail := l.compiled()
+	tail := l.compiled
 	if slices.ContainsFunc(a.Grants, func(g Grant) bool { return len(g.Bots) > 0 }) {
 		own, listed := a.grantToBots(c, snapshot.Join(owner.Append(head), tail).File, tail.File)
 		head = append(head, own...)

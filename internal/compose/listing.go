@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
@@ -16,7 +15,7 @@ import (
 type listing struct {
 	listNotes
 	blocks   []robots.Block
-	compiled func() *snapshot.Rules // the blocks alone, with the traps
+	compiled *snapshot.Rules // the blocks alone, with the traps
 }
 
 // listNotes are what the log should say of a listing.
@@ -74,7 +73,7 @@ func (a *Additions) newListing(owner *snapshot.Rules, v *Version) *listing {
 		}
 	}
 	l.blocks = slices.Concat([]robots.Block{disallow}, listed, []robots.Block{a.grantToListed(listed)})
-	l.compiled = sync.OnceValue(func() *snapshot.Rules { return a.compileTail(l.blocks) })
+	l.compiled = a.compileTail(l.blocks)
 	return l
 }
 

@@ -31,7 +31,7 @@ type Directive struct {
 	Exempt    caddyhttp.MatcherSets
 
 	// These are set before the first request.
-	IsShared bool    // a request may meet it and another directive, or meet it twice
+	isShared bool    // a request may meet it and another directive, or meet it twice
 	nodes    []*node // a named route may be invoked in several
 	byHost   map[string][]*node
 }
@@ -44,7 +44,7 @@ const ModeOff = "off"
 type Chain struct {
 	Server *caddyhttp.Server // nil outside a server
 
-	// These are set before the first request. A chain that is off has only a handler.
+	// These are set before the first request. A chain that is off has neither.
 	Handler caddyhttp.MiddlewareHandler
 	Policy  *enforce.Policy
 
@@ -79,6 +79,9 @@ func (c *Chain) Names() []string {
 		return !covers(c.endHosts, name) && common([]string{name}, c.endHosts) == nil
 	})
 }
+
+// where describes the matchers that lead to the chain's last directive.
+func (c *Chain) where() string { return c.nodes[len(c.nodes)-1].condition() }
 
 // last returns the innermost value of an option that is set.
 func (c *Chain) last(option func(*Directive) string) (value string) {

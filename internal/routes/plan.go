@@ -78,7 +78,7 @@ func (p *plan) meet(f flow, n *node) flow {
 		f.chain, n.chain.metHosts = n.chain, union(n.chain.metHosts, f.names())
 		return f
 	}
-	d.IsShared, f.chain.nodes[0].directive.IsShared = true, true
+	d.isShared, f.chain.nodes[0].directive.isShared = true, true
 	if !d.HasOptions {
 		return f
 	}
@@ -140,7 +140,6 @@ func (p *plan) fail(names []string, n *node, what, fix string) {
 // before it fails. first is the plan of the server's other routes.
 func (p *plan) checkErrorRoutes(first *plan) {
 	for _, n := range p.directives {
-		n.directive.IsShared = true
 		isDecided := slices.ContainsFunc(first.chains, func(c *Chain) bool {
 			return slices.ContainsFunc(n.hosts(), func(name string) bool { return slices.Contains(c.metHosts, name) })
 		})

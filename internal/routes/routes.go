@@ -138,7 +138,7 @@ func (m *Map) buildAll() {
 		m.problems = append(m.problems, noDirective)
 	}
 	for _, d := range m.added {
-		d.IsShared = d.IsShared || hasOutsider[d.Server]
+		d.isShared = d.isShared || hasOutsider[d.Server]
 	}
 	var sites []*site.Site
 	for _, c := range m.chains {
@@ -177,7 +177,7 @@ func (m *Map) planOfHidden(d *Directive) *plan {
 }
 
 func (m *Map) placeOf(c *Chain, source *site.Source) site.Place {
-	p := site.Place{Names: c.Names(), Where: c.nodes[len(c.nodes)-1].condition(), Unserved: c.isUnserved, Inherits: c.inherits}
+	p := site.Place{Names: c.Names(), Where: c.where(), Unserved: c.isUnserved, Inherits: c.inherits}
 	if c.Server != nil {
 		p.Server, p.TLS = strings.Join(c.Server.Listen, " "), len(c.Server.TLSConnPolicies) > 0
 	}
@@ -205,7 +205,7 @@ func (m *Map) chainFor(server *caddyhttp.Server, r *http.Request) *Chain {
 // has been decided already, or if nothing is to be done.
 func (m *Map) HandlerFor(d *Directive, r *http.Request) caddyhttp.MiddlewareHandler {
 	m.built.Do(m.buildAll)
-	if d.IsShared {
+	if d.isShared {
 		const key = "robots.decided"
 		if caddyhttp.GetVar(r.Context(), key) != nil {
 			return nil
@@ -236,7 +236,7 @@ func (m *Map) Idle() (off []site.Status, problems []report.Problem) {
 	m.built.Do(m.buildAll)
 	for _, c := range m.chains {
 		if c.IsOff() {
-			place := site.Place{Where: c.nodes[len(c.nodes)-1].condition()}
+			place := site.Place{Where: c.where()}
 			off = append(off, site.Status{Site: strings.Join(c.Names(), ", "), Mode: place.Describe(ModeOff), Health: source.Health{Up: true}})
 		}
 	}
