@@ -134,6 +134,7 @@ func (a *App) serveCheck(r *http.Request) (report.Result, error) {
 	request := asSent(sent, check.Client(a.catalogue))
 	if request.Client.Browser {
 		sent.Header.Set("Accept", "text/html") // as when it opens a page
+		sent.Header.Set("Upgrade-Insecure-Requests", "1")
 	}
 	request.Peer, request.DryRun = &verify.Peer{Addr: addr.Unmap()}, true
 	return report.NewResult(check.URL, chain.Policy.Decide(&request, time.Now())), nil

@@ -153,35 +153,30 @@ type enforcer struct {
 
 // ServeHTTP refuses a request, answers it with robots.txt, or passes it on.
 func (e *enforcer) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if e.policy.Traps != nil && isLift(r) {
-		e.liftBan(w, r)
-		return nil
-	}
-	if e.Challenge != nil {
-		if click := page.ReadClick(r); click != page.NoClick {
-			return e.serveClick(w, r, click, next)
+	click := enforce.NoClick
+	if e.Challenge != nil || e.policy.Traps != nil {
+		if c, ok := page.ReadClick(r); ok {
+			return e.serveClick(w, r, c, next)
 		}
-		e.restoreReferer(r)
+		if r.Method == http.MethodGet && isFromItself(r) {
+			click = e.followClick(r)
+		}
 	}
-	d := e.decide(r, false)
-	e.publish(r, d)
-	return e.respond(w, r, d, next)
+	d := e.decide(r, click)
+	return e.respond(w, r, &d, next)
 }
 
-// decide returns the decision on r, or nil if there is nothing to report.
-func (e *enforcer) decide(r *http.Request, clicked bool) *enforce.Decision {
+// decide returns the decision on r.
+func (e *enforcer) decide(r *http.Request, click enforce.Click) enforce.Decision {
 	client := e.app.catalogue.Identify(userAgent(r))
 	if !e.policy.Concerns(&client, r.Header) || routes.IsInternal(r) {
-		return nil
+		return enforce.Decision{}
 	}
 	request := asSent(r, client)
-	if clicked {
-		request.Method, request.Clicked = http.MethodGet, true
+	if click != enforce.NoClick {
+		request.Method, request.Click = http.MethodGet, click
 	}
-	if d := e.policy.Decide(&request, time.Now()); d.Verdict != "" || d.Watches() {
-		return new(d)
-	}
-	return nil
+	return e.policy.Decide(&request, time.Now())
 }
 
 // Interface guards.

@@ -142,7 +142,7 @@ func (h *Handler) newPolicy() *enforce.Policy {
 	p.Advisor, p.Verifier, p.Ledger = h.app.advisor, h.app.verifier, &h.app.state.Ledger
 	p.Unmasker = p.Verifier.Unmasker(h.selectAll(h.Unmask))
 	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
-	p.Signals = h.Signals
+	p.Signals, p.Visits = h.Signals, h.app.state.Visits
 	if h.exempt != nil {
 		p.Exempt = h.isExempt
 	}

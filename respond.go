@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -22,12 +21,10 @@ import (
 
 const plainText = "text/plain; charset=utf-8"
 
-// respond carries out a decision, which is nil if there is none.
+// respond shows a decision to the access log, and carries it out.
 func (e *enforcer) respond(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
-	if d != nil && d.Watches() {
-		return e.passWatched(w, r, d, next)
-	}
-	if d == nil || !d.Enforced {
+	e.publish(r, d)
+	if !d.Enforced {
 		return e.pass(w, r, d, next)
 	}
 	//exhaustive:enforce
@@ -40,8 +37,7 @@ func (e *enforcer) respond(w http.ResponseWriter, r *http.Request, d *enforce.De
 	case enforce.Block:
 		return e.refuse(w, r, d)
 	case enforce.Challenge:
-		makeUncacheable(w)
-		e.page.Write(w, e.pageContent(r, d))
+		e.writePage(w, r, d)
 		return nil
 	}
 	return fmt.Errorf("unknown verdict %q", d.Verdict)
@@ -52,36 +48,41 @@ func (e *enforcer) pass(w http.ResponseWriter, r *http.Request, d *enforce.Decis
 	if reads := r.Method == http.MethodGet || r.Method == http.MethodHead; reads && robots.IsRobotsTxt(originalTarget(r)) {
 		return e.serveRules(w, r, d, next)
 	}
+	if d.Visit != 0 {
+		e.policy.Visits.Note(d.Visit, time.Now())
+	}
+	if d.Watches() {
+		return e.passWatched(w, r, *d, next)
+	}
 	return next.ServeHTTP(w, r)
 }
 
 // passWatched passes a request, and tells the policy what it was answered with.
-func (e *enforcer) passWatched(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+func (e *enforcer) passWatched(w http.ResponseWriter, r *http.Request, d enforce.Decision, next caddyhttp.Handler) error {
 	site := enforce.Site(r.Host)
 	// The bot may follow a redirect before the handlers have returned.
 	response := caddyhttp.NewResponseRecorder(w, nil, func(status int, header http.Header) (buffers bool) {
 		if location := header["Location"]; status/100 == 3 && len(location) > 0 {
-			e.policy.Redirected(d, site, originalTarget(r), location[0], time.Now())
+			e.policy.Redirected(&d, site, originalTarget(r), location[0], time.Now())
 		}
 		return false
 	})
 	err := next.ServeHTTP(response, r)
 	if status := cmp.Or(response.Status(), http.StatusOK); err == nil && status/100 == 2 {
-		e.policy.Served(d, originalTarget(r), w.Header().Get("Content-Type"), time.Now())
+		e.policy.Served(&d, originalTarget(r), w.Header().Get("Content-Type"), time.Now())
 	}
 	return err
 }
 
 // refuse answers a request that must not reach the site.
 func (e *enforcer) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Decision) error {
-	makeUncacheable(w)
-	header := w.Header()
 	if d.Bot == "" {
 		// It may be a person, who needs the page's button whatever handle_errors says.
-		e.writeBanPage(w, r, d)
+		e.writePage(w, r, d)
 		return nil
 	}
-	body := explain(d)
+	makeFinal(w, forbidCaching)
+	header, body := w.Header(), explain(d)
 	if e.HandleErrors {
 		// The error routes may set Cache-Control anew, but no cache reuses this.
 		header["Vary"] = []string{"*"}
@@ -124,19 +125,20 @@ func explain(d *enforce.Decision) string {
 }
 
 // publish shows a decision to the placeholders and the access log. For a person
-// d is nil, and the placeholders are empty: unknown ones would stay as braces.
+// the placeholders are empty: unknown ones would stay as braces.
 func (e *enforcer) publish(r *http.Request, d *enforce.Decision) {
 	repl := replacerOf(r)
-	if d == nil || d.Verdict == "" {
+	if d.Verdict == "" {
 		repl.Map(personPlaceholders)
 		return
 	}
-	repl.Map((*published)(d).placeholder)
+	shown := new(published(*d)) // a copy, so that a person's decision stays off the heap
+	repl.Map(shown.placeholder)
 	if e.server != nil && e.server.Logs == nil {
 		return
 	}
 	if fields, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
-		fields.Set(zap.Object("robots", (*published)(d)))
+		fields.Set(zap.Object("robots", shown))
 	}
 }
 
@@ -174,61 +176,4 @@ func (d *published) MarshalLogObject(enc zapcore.ObjectEncoder) error {
 	enc.AddInt("line", d.Cause.Line)
 	enc.AddBool("enforced", d.Enforced)
 	return nil
-}
-
-// cacheFields are the header fields by which a site lets a shared cache keep a
-// response, whatever Cache-Control says.
-var cacheFields = []string{
-	"Expires", "Cdn-Cache-Control", "Cloudflare-Cdn-Cache-Control", "Surrogate-Control", "Edge-Control", "X-Accel-Expires",
-}
-
-func forbidCaching(header http.Header) {
-	for _, name := range cacheFields {
-		delete(header, name)
-	}
-	header["Cache-Control"] = []string{"no-store"}
-}
-
-// An uncacheable writer has the last word on caching.
-type uncacheable struct {
-	*caddyhttp.ResponseWriterWrapper
-}
-
-func (w uncacheable) WriteHeader(status int) {
-	forbidCaching(w.Header())
-	w.ResponseWriterWrapper.WriteHeader(status)
-}
-
-// makeUncacheable keeps shared caches from reusing the response to w, so that a CDN
-// never serves a bot's refusal to people.
-//
-// Setting the header is not enough. A header directive that deletes a field is
-// deferred: it wraps w, and overwrites Cache-Control as the response goes out. So
-// a writer is put beneath the innermost of Caddy's wrappers. Their types are not
-// exported, but each embeds one that is.
-func makeUncacheable(w http.ResponseWriter) {
-	forbidCaching(w.Header())
-	var innermost *caddyhttp.ResponseWriterWrapper
-	for {
-		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
-		if !ok {
-			break
-		}
-		if embedded := embeddedWrapper(w); embedded != nil {
-			innermost = embedded
-		}
-		w = wrapper.Unwrap()
-	}
-	if innermost != nil {
-		innermost.ResponseWriter = uncacheable{&caddyhttp.ResponseWriterWrapper{ResponseWriter: innermost.ResponseWriter}}
-	}
-}
-
-func embeddedWrapper(w http.ResponseWriter) *caddyhttp.ResponseWriterWrapper {
-	v := reflect.Indirect(reflect.ValueOf(w))
-	if v.Kind() != reflect.Struct || v.NumField() == 0 || !v.Field(0).CanInterface() {
-		return nil
-	}
-	embedded, _ := reflect.TypeAssert[*caddyhttp.ResponseWriterWrapper](v.Field(0))
-	return embedded
 }

@@ -22,7 +22,7 @@ func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce
 	q := site.Query{Host: enforce.Site(r.Host), HTTP: r, Now: time.Now()}
 	// Any client can send the header that keeps the lines out, so that must gain a mere claim nothing.
 	isMarked := r.Header[routes.LoopHeader] != nil
-	isEngine := d != nil && d.Reader != nil && (!isMarked || d.Identity == verify.Verified)
+	isEngine := d.Reader != nil && (!isMarked || d.Identity == verify.Verified)
 	note := func(served *snapshot.Rules, hops ...string) {
 		if isEngine {
 			rules.NoteReading(q, d.Reader, d.Identity == verify.Verified, served, hops)
@@ -38,14 +38,14 @@ func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce
 	// An answer that lacks the added lines must not reach others through a cache.
 	keepFromCaches := func() {
 		if rules.Serves() {
-			makeUncacheable(w)
+			makeFinal(w, forbidCaching)
 		}
 	}
 	adds := rules.Serves() && !isMarked
 	if routes.IsInternal(r) || !adds && !isEngine && !rules.IsPaused(q) {
 		if rules.Serves() {
-			makeUncacheable(w)
-			w = uncacheable{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}}
+			makeFinal(w, forbidCaching)
+			w = newFinalWriter(w, forbidCaching)
 		}
 		return next.ServeHTTP(w, r)
 	}
@@ -71,7 +71,7 @@ func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce
 	}
 	note(served)
 	if isCacheable := reply.KeepHeader(); !isCacheable {
-		makeUncacheable(w)
+		makeFinal(w, forbidCaching)
 	}
 	writeRules(w, r, served)
 	return nil

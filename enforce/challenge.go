@@ -1,10 +1,13 @@
 package enforce
 
 import (
+	"cmp"
 	"net/url"
 
 	"github.com/caddyrobots/caddy-robots/internal/asset"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/visit"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
@@ -29,11 +32,22 @@ func (f *facts) isGuarded(target robots.Target) bool {
 // isPageRequest reports whether a person's request could show the button. A person
 // who is asked for a click in an image or a script's fetch is simply refused.
 func (f *facts) isPageRequest(target robots.Target) bool {
-	return f.Challenge != nil && f.reads() && (f.Client.Browser || challenge.AsksForHTML(f.HTTP.Header)) && f.showsPage(target)
+	return f.reads() && (f.Click != NoClick || (f.Client.Browser || challenge.AsksForHTML(f.HTTP.Header)) && f.showsPage(target))
+}
+
+// ownName returns the name that a client outside the catalogue gives itself, unless it acts as a browser does.
+func (f *facts) ownName() string {
+	if name := cmp.Or(f.Client.Names[0], f.Client.Program); name != "" && !challenge.HasBrowsersHeaders(f.HTTP.Header) {
+		return name
+	}
+	return ""
 }
 
 // showsPage reports whether a browser would show the answer to a request in a window.
 func (f *facts) showsPage(target robots.Target) bool {
+	if f.ownName() != "" {
+		return false
+	}
 	switch challenge.Classify(f.HTTP.Header, f.Secure) {
 	case challenge.Page:
 		return true
@@ -54,7 +68,7 @@ func (f *facts) hasOwnReferer() bool {
 // asPerson passes a person's request. If it is for a page on a Disallow line, commit
 // counts it, and may then ask for a click.
 func (f *facts) asPerson(target robots.Target) ruling {
-	if !f.isPageRequest(target) {
+	if f.Challenge == nil || f.Click == AfterClick || !f.isPageRequest(target) {
 		return ruling{}
 	}
 	if f.mayBeTrapped() && f.banOnAddress() != nil {
@@ -63,27 +77,61 @@ func (f *facts) asPerson(target robots.Target) ruling {
 	if !f.isGuarded(target) {
 		return ruling{}
 	}
-	r := ruling{cause: f.causeOf(f.wildcardRule(target)), group: "*", visits: true}
+	r := ruling{cause: f.causeOf(f.countedRule(target)), group: "*", onLine: true, isDownload: f.isDownload(target)}
 	if f.DryRun {
 		r.verdict, r.reason = Allow, NotCrawled
-		if v := f.visit(&r); f.Challenge.Asks(&v, f.now) {
+		if v := f.hit(&r); f.Challenge.Asks(&v, f.now) {
 			r.verdict, r.reason = Challenge, NoPass
 		}
 	}
 	return r
 }
 
-func (f *facts) visit(r *ruling) challenge.Visit {
-	return challenge.Visit{
-		Host: f.Site, Site: f.Rules.Label(f.Site), Pattern: r.cause.Value, Line: r.cause.Line, Target: f.Target,
-		Pass: f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), Clicked: f.Clicked,
+// countedRule returns the line that a disallowed target counts on. That is the owner's if there is
+// one, or the longer lines of a preset would split its count.
+func (f *facts) countedRule(target robots.Target) *robots.Rule {
+	if owner := f.found.Owner; owner != nil && owner != f.rules() {
+		if m := f.match(owner.Wildcard(), target); !m.Allowed() && f.Traps == nil {
+			return m.Rule
+		} else if !m.Allowed() {
+			return cmp.Or(f.rules().WildcardRule(m.Rule), f.wildcardRule(target)) // a trap's line moves those after it
+		}
+	}
+	return f.wildcardRule(target)
+}
+
+// isDownload reports whether a page request may come from one of the site's own download links.
+// Firefox sends the same headers for those as for any link, and shows no answer.
+func (f *facts) isDownload(target robots.Target) bool {
+	h := f.HTTP.Header
+	// Over plain HTTP, a site that hides referrers leaves no sign of its links.
+	isOwnLink := h.Get("Sec-Fetch-Site") == "same-origin" || h["Sec-Fetch-Site"] == nil && (f.hasOwnReferer() || !f.Secure && h["Referer"] == nil)
+	return isOwnLink && f.Click == NoClick && asset.IsFile(target.Path())
+}
+
+func (f *facts) visit() visit.Key { return f.Visits.Key(f.scope(), bans.Network(f.peer().Claimed())) }
+
+func (f *facts) hit(r *ruling) challenge.Hit {
+	return challenge.Hit{
+		Scope: f.scope(), Host: f.Site, Site: f.Rules.Label(f.Site), Pattern: r.cause.Value, Line: r.cause.Line, Target: f.Target,
+		Pass: f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), Clicked: f.Click == Clicked,
 	}
 }
 
-// countVisit counts a page request on its line, and challenges it if that is crawled.
-func (f *facts) countVisit(r *ruling) {
-	v := f.visit(r)
+// countHit counts a page request on its line, and challenges it if that is crawled.
+func (f *facts) countHit(r *ruling) {
+	v := f.hit(r)
+	if r.isDownload && f.Visits != nil && v.Pass == (challenge.PassID{}) && f.Challenge.Asks(&v, f.now) {
+		if isSpared := f.Visits.TakeFile(f.visit(), f.now); isSpared {
+			return
+		}
+	}
 	if asks := f.Challenge.Count(&v, f.now); asks {
 		r.verdict, r.reason = Challenge, NoPass
 	}
+}
+
+// beginsVisit reports whether a person's request is for a page, and so says that more will follow.
+func (f *facts) beginsVisit(r *ruling, target robots.Target) bool {
+	return f.Challenge != nil && f.Visits != nil && f.isPerson() && !r.isDownload && f.isPageRequest(target)
 }

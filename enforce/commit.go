@@ -21,8 +21,8 @@ func (f *facts) commit(r *ruling) {
 		f.banAddress(r.cause)
 	case r.pace.spends:
 		f.spend(r)
-	case r.visits:
-		f.countVisit(r)
+	case r.onLine:
+		f.countHit(r)
 	case r.spendsPass:
 		f.Challenge.Spend(f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), f.now)
 	case r.binds != challenge.Program{}:

@@ -18,21 +18,23 @@ import (
 // isProgram reports whether the client is a tool, a previewer or an unknown client
 // that the challenge may hold to the wildcard group.
 func (f *facts) isProgram(target robots.Target) bool {
-	if f.Challenge == nil || !f.reads() || f.crawler || f.isPerson() && f.Client.Browser || f.HTTP.Header["Authorization"] != nil {
+	if f.Challenge == nil || !f.reads() || f.crawler || f.HTTP.Header["Authorization"] != nil {
 		return false
 	}
 	if f.isPerson() {
-		unknown := f.Client.Names[0] != "" || f.HTTP.UserAgent() == ""
+		unknown := f.Client.Names[0] != "" || f.ownName() != "" || f.HTTP.UserAgent() == ""
 		return unknown && !f.isPageRequest(target) && f.peer().OwnsPublicAddr()
 	}
 	return (f.category == bots.Tool || f.category == bots.Preview) && f.identity() != verify.Verified &&
 		f.peer().OwnsPublicAddr() && f.rules() != nil && f.group() == nil
 }
 
-func (f *facts) programName() string { return cmp.Or(f.name, clientName(f.Client.Names[0]), "unnamed") }
+func (f *facts) programName() string {
+	return cmp.Or(f.name, clientName(cmp.Or(f.Client.Names[0], f.Client.Program)), "unnamed")
+}
 
 func (f *facts) program() challenge.Program {
-	return f.Challenge.Program(f.Site, bans.Network(f.peer().Addr), strings.ToLower(withoutVersion(f.programName())))
+	return f.Challenge.Program(f.scope(), bans.Network(f.peer().Addr), strings.ToLower(withoutVersion(f.programName())))
 }
 
 func (f *facts) isInTrap(target robots.Target) bool {

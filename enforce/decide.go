@@ -42,13 +42,17 @@ func (p *Policy) Decide(r *Request, now time.Time) Decision {
 		f.identify(target)
 		ruling = f.judge(target)
 	}
-	if ruling.visits || ruling.verdict == Block && ruling.hit == nil {
+	if ruling.onLine || ruling.verdict == Block && ruling.hit == nil {
 		ruling.cause = f.asServed(ruling.cause)
 	}
 	if !r.DryRun {
 		f.commit(&ruling)
 	}
-	return f.decision(&ruling)
+	d := f.decision(&ruling)
+	if f.beginsVisit(&ruling, target) {
+		d.Visit = f.visit()
+	}
+	return d
 }
 
 // judge is the table in docs/rules.md. The first step that applies decides.

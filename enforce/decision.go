@@ -8,6 +8,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
+	"github.com/caddyrobots/caddy-robots/internal/visit"
 )
 
 // A Request is what a decision is about. [NewRequest] makes one.
@@ -26,13 +27,23 @@ type Request struct {
 	Identity verify.Identity
 	// Secure reports that the client used HTTPS, perhaps to a trusted proxy.
 	Secure bool
-	// Clicked reports that the client has just pressed the challenge's button.
-	Clicked bool
+	// Click says whether the client has just pressed the button for this page.
+	Click Click
 	// DryRun asks what would happen: no budget is spent, and nobody is banned.
 	DryRun bool
 	// Slack is how much later than its stated time the request may have come.
 	Slack time.Duration
 }
+
+// A Click is what a request has to do with the button.
+type Click uint8
+
+// The kinds of request.
+const (
+	NoClick    Click = iota
+	Clicked          // it is the press that earns a pass, and is counted
+	AfterClick       // it is for the page that the button was pressed for
+)
 
 // NewRequest returns the request that a client made with r. The server, check and audit all
 // begin here, so that they cannot drift.
@@ -142,6 +153,9 @@ type Decision struct {
 	// Reader is the search engine that asks for /robots.txt, if one does. The caller must
 	// tell the site what it is served.
 	Reader *bots.Bot
+
+	// Visit, unless it is zero, is to be noted in [Policy.Visits] if the request goes on to the site.
+	Visit visit.Key
 
 	watch watch
 }

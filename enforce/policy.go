@@ -18,6 +18,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
+	"github.com/caddyrobots/caddy-robots/internal/visit"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 
@@ -30,6 +31,7 @@ type Policy struct {
 	Unmasker  *verify.Unmasker // may be nil
 	Traps     *Traps           // may be nil
 	Challenge *challenge.Guard // may be nil
+	Visits    *visit.Table     // may be nil
 	Advisor   *Advisor
 	Ledger    *stats.Ledger // may be nil
 

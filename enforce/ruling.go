@@ -23,7 +23,8 @@ type ruling struct {
 	hit        *bans.Ban // the ban that refuses the request
 	earnsBan   bool
 	pace       pace
-	visits     bool              // it is a page request on a Disallow line
+	onLine     bool              // it is a page request on a Disallow line
+	isDownload bool              // and may be for a file
 	spendsPass bool              // only its pass lets it past a ban
 	binds      challenge.Program // has entered a trap
 	watch      watch

@@ -56,6 +56,6 @@ func (r *ruling) outweighs(other *ruling) bool {
 	if other.verdict == Block {
 		return r.earnsBan
 	}
-	isCounted := r.pace.spends || r.visits || r.spendsPass || r.watch.program != challenge.Program{}
+	isCounted := r.pace.spends || r.onLine || r.spendsPass || r.watch.program != challenge.Program{}
 	return r.verdict == Block || isCounted && r.pace.limit.Delay >= other.pace.limit.Delay
 }

@@ -109,6 +109,15 @@ func TestWhatIsAPageRequest(t *testing.T) {
 		{"403", chrome, "/a", []string{"Accept: */*", own, overHTTPS}},
 		{"403", chrome, "/a.png", []string{"Accept: */*", overHTTPS}},
 		{"403", chrome, "/a", []string{"Accept: */*", "Referer: http://b.test/"}},
+		{"403", chrome, "/a", []string{wantsPage, "Sec-Fetch-Site: none", "Sec-Fetch-Mode: navigate", "Sec-Fetch-Dest: empty"}},
+		{"403", chrome, "/a", []string{wantsPage, "Sec-Fetch-Mode: cors"}}, // Node.js
+		{"403", person + " Zen/1.0", "/a", []string{wantsPage, "Upgrade-Insecure-Requests: 1"}},
+		{"403", "Rare/1.0", "/a", []string{wantsPage, "Accept-Language: en"}},
+		{"200", "Acme/1.0", "/a", []string{wantsPage}},
+		{"200", "Mozilla/5.0 (compatible; Acme/1.0)", "/a", []string{wantsPage}},
+		{"200", "Mozilla/5.0 (Android) Nextcloud-android/3.30.0", "/a", nil},
+		{"200", chrome + " Acme/1.0 (checks links)", "/a", []string{wantsPage, overHTTPS}},
+		{"200", chrome, "/a", []string{wantsPage, "Sec-Fetch-Site: same-origin", "Sec-Fetch-Mode: same-origin", "Sec-Fetch-Dest: empty"}},
 		{"403", "Lynx/2.9.0 libwww-FM/2.14", "/a", []string{wantsPage}},
 		{"403", "", "/a", []string{wantsPage}},
 		{"200 200 200 200 200", chrome, "/,/robots.txt,/.well-known/a,/exempt,POST /a", []string{wantsPage}},
@@ -143,8 +152,8 @@ func TestClick(t *testing.T) {
 	assert.Regexp(t, `^robots_pass=1\.[\w-]{48}; Path=/; Expires=.+; Max-Age=3600; HttpOnly; Secure; SameSite=Lax$`, resp.header.Get("Set-Cookie"))
 	assert.Equal(t, []string{"no-store"}, resp.header.Values("Cache-Control"))
 	assert.NotContains(t, s.post("//evil.test/", "robots_continue=1").header.Get("Set-Cookie"), "Secure", "it would not hold over HTTP")
-	assert.Equal(t, 204, s.post("/robots", "robots_continue=2").status)
-	assert.Equal(t, 403, s.post("/robots", "robots_continue=3").status)
+	assert.Equal(t, 204, s.post("/robots", "robots_continue=2", "Referer: http://a.test/robots").status)
+	assert.Equal(t, 202, s.post("/robots", "robots_continue=2").status)
 	assert.Equal(t, 403, s.post("/robots", "robots_continue=1", "User-Agent: "+gptbot).status, "a bot stays bound")
 	s.post("/robots", "comment=123456789")
 	assert.Equal(t, []string{"GET /robots?a=%2F&b ", "POST /robots 123456789"}, saw, "a form of the same length keeps its input")

@@ -144,7 +144,7 @@ func TestFleetSharesBans(t *testing.T) {
 	fleet = append(fleet, spawn(t, redis, site))
 	everywhere(403)
 
-	fleet[1].get(person, "POST /?robots_lift_ban=", from(unlisted))
+	fleet[1].post("/", "robots_lift_ban=1", from(unlisted))
 	everywhere(200)
 
 	// Caddy starts without Redis, and a ban made meanwhile follows when it is back.

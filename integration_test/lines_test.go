@@ -109,7 +109,7 @@ func TestZone(t *testing.T) {
 	s.get(person, "/trap/", from(unlisted))
 	assert.Equal(t, []string{"403", "403", "403", "200"}, each(person, "/", from(unlisted)))
 	assert.Contains(t, s.callAdmin(http.MethodGet, "/robots/bans?site=1.b.test", "").body, `"site":"zone:shared"`)
-	s.get(person, "POST /?robots_lift_ban=", from(unlisted), "Host: 2.b.test")
+	s.post("/", "robots_lift_ban=1", from(unlisted), "Host: 2.b.test")
 	assert.Zero(t, s.bans().Total)
 }
 

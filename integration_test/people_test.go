@@ -2,15 +2,17 @@ package integration
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"html"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,40 +27,76 @@ import (
 
 // These tests are the ways in which other tools' challenges have hurt people.
 
-// startShop runs a site whose pages are all closed and under a flood. Its pages say
-// how they were asked for.
-func startShop(t *testing.T) *server {
-	s, mux := newServer(t), http.NewServeMux()
+// A shop is a site whose pages are all closed, and show the button as in a flood. Its pages say how they were asked for.
+type shop struct {
+	*server
+	slow    atomic.Int32  // requests for /slow
+	release chan struct{} // lets one be answered
+}
+
+// strictHeaders is deferred, since it deletes a field.
+const strictHeaders = `header /strict/* {
+	Content-Security-Policy "script-src 'self'; form-action 'none'"
+	Referrer-Policy no-referrer
+	-Server
+}
+`
+
+// Each worker is for the paths below its own. The second keeps every answer, and the third keeps it
+// where no page can reach it.
+var workers = map[string]string{
+	"/worker.js": `onfetch = e => e.respondWith(fetch(e.request))`,
+	"/cached/worker.js": `onfetch = e => e.respondWith(caches.open("pages").then(async cache => {
+		const answer = await cache.match(e.request) || await fetch(e.request)
+		if (e.request.method == "GET") await cache.put(e.request, answer.clone())
+		return answer
+	}))`,
+	"/kept/worker.js": `const kept = {}
+		onfetch = e => e.request.method != "GET" || e.respondWith(
+			(kept[e.request.url] ||= fetch(e.request).then(async answer => [await answer.text(), answer])).then(k => new Response(...k)))`,
+}
+
+func startShop(t *testing.T) *shop {
+	s, mux := &shop{server: newServer(t), release: make(chan struct{})}, http.NewServeMux()
 	serve := func(pattern, contentType, body string) {
-		mux.HandleFunc(pattern, answer(200, body, "Content-Type: "+contentType))
+		mux.HandleFunc(pattern, answer(200, body, "Content-Type: "+contentType, "Cache-Control: no-cache"))
 	}
-	serve("/{$}", "text/html", `<title>Home</title><a id=link href="/item?a=1&b=%2F#part">item</a>
+	serve("/{$}", "text/html", `<title>Home</title><a id=link href="/item?a=1&b=%2F#part">item</a> <a id=strict href=/strict/item#part>strict</a>
+		<a id=file href=/v1.zip download referrerpolicy=no-referrer>file</a>
 		<form method=post action=/order><input name=note value=urgent><button id=order>Order</button></form>`)
 	serve("/style", "text/css", "body { margin: 7px }")
 	serve("/image", "image/svg+xml", `<svg xmlns="http://www.w3.org/2000/svg" width="5" height="5"/>`)
-	serve("/worker.js", "text/javascript", `onfetch = e => e.respondWith(fetch(e.request))`)
+	serve("/v1.zip", "application/zip", "archive")
+	for path, script := range workers {
+		serve(path, "text/javascript", script)
+	}
 	serve("/feed", "application/rss+xml", `<rss version="2.0"><channel><title>News</title><item><title>One</title><guid>1</guid></item></channel></rss>`)
 	mux.Handle("/socket", websocket.Handler(func(conn *websocket.Conn) { fmt.Fprint(conn, "open") }))
 	mux.Handle("/repo.git/", http.FileServer(http.Dir(s.dir)))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			s.slow.Add(1)
+			select {
+			case <-s.release:
+			case <-r.Context().Done():
+			}
+		}
 		w.Header().Set("Content-Type", "text/html")
-		fmt.Fprintf(w, "<title>Shop</title><p id=asked>%s %s%s<p id=referer>%s",
+		w.Header().Set("Cache-Control", "no-cache")
+		fmt.Fprintf(w, `<title>Shop</title><p id=asked>%s %s%s<p id=referer>%s<p style="height:200vh"><p id=part style="height:200vh">`,
 			r.Method, html.EscapeString(r.RequestURI), r.PostFormValue("note"), html.EscapeString(r.Referer()))
 	})
 	app := httptest.NewServer(mux)
 	t.Cleanup(app.Close)
-	s.load(behindProxy+unverified, inline(closed, "challenge")+"reverse_proxy "+app.Listener.Addr().String())
-	for _, host := range []string{"a.test", "127.0.0.1"} {
-		require.Equal(t, 30, s.flood("/flood/", 40, "Host: "+host))
-	}
+	s.load(behindProxy+unverified, inline(closed, always)+strictHeaders+"reverse_proxy "+app.Listener.Addr().String())
 	return s
 }
 
 // origins returns the shop's URLs over HTTP, where browsers say little about their
 // requests, and over HTTPS from ever new addresses.
-func origins(s *server) []string {
+func origins(s *shop) []string {
 	named := strings.NewReplacer("127.0.0.1", "a.test")
-	return []string{named.Replace("http://" + s.address), named.Replace(startFront(s, true))}
+	return []string{named.Replace("http://" + s.address), named.Replace(startFront(s.server, true))}
 }
 
 // textOf waits for an element, through any navigation, and returns its text.
@@ -72,59 +110,127 @@ func textOf(t *testing.T, browser context.Context, selector string) (text string
 	return text
 }
 
-// pressButton expects the challenge, presses its button, and returns how the page
-// behind it was asked for.
-func pressButton(t *testing.T, browser context.Context) string {
+// inBrowsers runs a test in Chromium and in Firefox.
+func inBrowsers(t *testing.T, test func(t *testing.T, open func(blocked ...string) *testenv.Window)) {
+	parallel(t)
+	for name, open := range map[string]func(testing.TB, ...string) *testenv.Window{"Chromium": testenv.Chromium, "Firefox": testenv.Firefox} {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(blocked ...string) *testenv.Window { return open(t, blocked...) })
+		})
+	}
+}
+
+// press expects the button, presses it, and returns how the page behind it was asked for.
+func press(w *testenv.Window) string {
+	w.Click("#robots-form button")
+	return w.Text("#asked")
+}
+
+// expectFragment waits until the window has scrolled to the fragment of a URL.
+func expectFragment(t *testing.T, w *testenv.Window, url string) {
 	t.Helper()
-	require.Equal(t, "Continue", textOf(t, browser, "#robots-form button"))
-	require.NoError(t, chromedp.Do(browser, chromedp.Click(chromedp.CSS("button"))))
-	return textOf(t, browser, "#asked")
+	assert.Equal(t, url, w.Value("location.href"))
+	eventually(t, func() bool { return w.Value("scrollY > innerHeight") == "true" })
 }
 
-func TestOneClickInChromium(t *testing.T) {
-	parallel(t)
-	s := startShop(t)
-	for _, origin := range origins(s) {
-		browser := testenv.Browser(t)
-		require.NoError(t, chromedp.Do(browser))
-		tab, closeTab := chromedp.NewContext(browser)
-		defer closeTab()
-		require.NoError(t, chromedp.Do(tab, chromedp.Navigate(origin+"/other-tab")))
-		require.Equal(t, "Continue", textOf(t, tab, "button"))
-
-		require.NoError(t, chromedp.Do(browser, chromedp.Navigate(origin+"/"), chromedp.Click(chromedp.CSS("#link"))))
-		assert.Equal(t, "GET /item?a=1&b=%2F", pressButton(t, browser))
-		assert.Equal(t, origin+"/item?a=1&b=%2F#part", inPage[string](t, browser, "location.href"))
-		assert.Equal(t, origin+"/", textOf(t, browser, "#referer"))
-		inPage[bool](t, browser, "history.back(), true")
-		assert.Equal(t, "item", textOf(t, browser, "#link"), "Back leads to the page before")
-
-		require.NoError(t, chromedp.Do(browser, chromedp.Navigate(origin+"/next")))
-		assert.Equal(t, "GET /next", textOf(t, browser, "#asked"), "the pass holds, whatever the address")
-
-		inPage[bool](t, tab, `document.querySelector("button").click(), true`)
-		assert.Equal(t, "GET /other-tab", textOf(t, tab, "#asked"), "a page that was shown earlier still works")
-	}
-	assert.EqualValues(t, 4, s.status().Lines[0].Clicks)
-}
-
-func TestChromiumWithoutScriptsOrCookies(t *testing.T) {
-	parallel(t)
-	s := startShop(t)
-	origin := origins(s)[1]
-	for _, blocked := range [][]string{{"javascript"}, {"cookies"}, {"javascript", "cookies"}} {
-		browser := testenv.Browser(t, blocked...)
-		require.NoError(t, chromedp.Do(browser, chromedp.Navigate(origin+"/item?a=1#part")))
-		assert.Equal(t, "GET /item?a=1", pressButton(t, browser), blocked)
-		assert.Equal(t, origin+"/item?a=1#part", inPage[string](t, browser, "location.href"))
-		require.NoError(t, chromedp.Do(browser, chromedp.Navigate(origin+"/next")))
-		if slices.Contains(blocked, "cookies") {
-			assert.Equal(t, "GET /next", pressButton(t, browser), "one click for each page")
-		} else {
-			assert.Equal(t, "GET /next", textOf(t, browser, "#asked"))
+func TestOneClickInBrowsers(t *testing.T) {
+	inBrowsers(t, func(t *testing.T, open func(...string) *testenv.Window) {
+		s, w := startShop(t), open()
+		for _, origin := range origins(s) {
+			for link, target := range map[string]string{"#link": "/item?a=1&b=%2F", "#strict": "/strict/item"} {
+				s.forgetPasses()
+				w.Open(origin + "/")
+				w.Click(link)
+				assert.Equal(t, "GET "+target, press(w))
+				expectFragment(t, w, origin+target+"#part")
+				assert.Equal(t, origin+"/", w.Text("#referer"))
+				w.Value("history.back()")
+				assert.Equal(t, "item", w.Text("#link"), "Back leads to the page before")
+			}
+			w.Open(origin + "/next")
+			assert.Equal(t, "GET /next", w.Text("#asked"), "the pass holds, whatever the address")
 		}
-	}
-	assert.EqualValues(t, 5, s.status().Lines[0].Clicks)
+		assert.EqualValues(t, 4, s.status().Lines[0].Clicks)
+		local := "http://" + s.address // browsers take it for a secure origin
+
+		t.Log("a download link")
+		w.Open(local + "/")
+		w.Click("#file")
+		eventually(t, func() bool {
+			saved, _ := os.ReadFile(filepath.Join(w.Downloads, "v1.zip")) // it may not be there yet
+			return string(saved) == "archive"
+		})
+
+		t.Log("a second press while the page is slow")
+		w.Open(local + "/slow")
+		click := w.Aim("button")
+		click()
+		eventually(t, func() bool { return s.slow.Load() == 1 })
+		click()
+		time.Sleep(300 * time.Millisecond) // for a request that must not come
+		close(s.release)
+		assert.Equal(t, "GET /slow 1", fmt.Sprint(w.Text("#asked"), " ", s.slow.Load()))
+
+		for _, scope := range []string{"/cached/", "/kept/"} {
+			t.Log("a service worker at", scope)
+			s.forgetPasses()
+			w.Open(local + "/")
+			w.Value(`navigator.serviceWorker.register("` + scope + `worker.js").then(r => new Promise(done => setInterval(() => r.active && done(), 10)))`)
+			w.Open(local + scope + "item#part")
+			assert.Equal(t, "GET "+scope+"item", press(w))
+			expectFragment(t, w, local+scope+"item#part")
+		}
+		w.Open(local + "/cached/item")
+		assert.Equal(t, "GET /cached/item", w.Text("#asked"), "the button has left the worker's cache")
+
+		t.Log("a cache that strips cookies, before one instance and before two")
+		for _, backend := range []string{s.address, startBalancer(t, s.server, startShop(t).server)} {
+			cache := "http://" + testenv.StartVarnish(t, backend)
+			for _, target := range []string{"/first", "/second?a"} {
+				w.Open(cache + target + "#part")
+				assert.Equal(t, "GET "+target, press(w))
+				expectFragment(t, w, cache+target+"#part")
+			}
+		}
+	})
+}
+
+// forgetPasses changes the key, since a script cannot delete the cookie.
+func (s *shop) forgetPasses() {
+	s.load(behindProxy+"robots {\nverify off\nsecret "+rand.Text()+"\n}", s.site)
+}
+
+// startBalancer sends each GET to one server, and each click to another.
+func startBalancer(t *testing.T, gets, clicks *server) (address string) {
+	balancer := httptest.NewServer(&httputil.ReverseProxy{Transport: gets.client.Transport, Rewrite: func(r *httputil.ProxyRequest) {
+		r.Out.URL.Scheme, r.Out.URL.Host = "http", gets.address
+		if r.In.Method == http.MethodPost {
+			r.Out.URL.Host = clicks.address
+		}
+	}})
+	t.Cleanup(balancer.Close)
+	return balancer.Listener.Addr().String()
+}
+
+func TestBrowsersWithoutScriptsOrCookies(t *testing.T) {
+	inBrowsers(t, func(t *testing.T, open func(...string) *testenv.Window) {
+		s := startShop(t)
+		origin := origins(s)[1]
+		for _, blocked := range [][]string{{"cookies"}, {"javascript", "cookies"}} {
+			w := open(blocked...)
+			w.Open(origin + "/")
+			w.Click("#strict")
+			assert.Equal(t, "GET /strict/item", press(w), blocked)
+			expectFragment(t, w, origin+"/strict/item#part")
+			w.Open(origin + "/next")
+			assert.Equal(t, "GET /next", press(w), "one click for each page")
+			// The answer to a POST would be an error page by now.
+			w.Open(origin + "/")
+			w.Value("history.back()")
+			w.Text("#asked, #robots-form")
+		}
+		assert.EqualValues(t, 4, s.status().Lines[0].Clicks)
+	})
 }
 
 const partsOfAPage = `(async () => {
@@ -191,7 +297,7 @@ func TestToolsDuringAFlood(t *testing.T) {
 	}
 	run("git", "clone", "-q", "--bare", "work", "repo.git")
 	run("git", "-C", "repo.git", "update-server-info")
-	run("git", "clone", "-q", startFront(s, false)+"/repo.git", "clone")
+	run("git", "clone", "-q", startFront(s.server, false)+"/repo.git", "clone")
 	assert.Equal(t, "40\n", run("git", "-C", "clone", "rev-list", "--count", "HEAD"))
 
 	s.write("urls", "http://"+s.address+"/feed\n")

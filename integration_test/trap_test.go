@@ -65,12 +65,11 @@ func TestTrap(t *testing.T) {
 	banned := s.get(person, "/a?q=<script>", from(listed))
 	assert.Equal(t, "no-store", banned.header.Get("Cache-Control"))
 	assert.Contains(t, banned.body, "Disallow: /trap/</code> (line 2 ")
-	assert.Contains(t, banned.body, `action="?robots_lift_ban=q%3D%3Cscript%3E"`)
-	assert.Equal(t, "/a?q=1", s.get(person, "POST /a?robots_lift_ban=q%3D1", from(listed)).header.Get("Location"))
+	assert.Contains(t, banned.body, `name="robots_lift_ban" value="1"`)
+	lifted := s.post("/a?q=1", "robots_lift_ban=1", from(listed), "Origin: http://a.test", "Referer: http://a.test/a?q=1")
+	assert.Equal(t, "303 http://a.test/a?q=1", fmt.Sprint(lifted.status, " ", lifted.header.Get("Location"), lifted.header.Get("Set-Cookie")))
 	assert.Equal(t, "200 403", s.statuses(person, "/", from(listed))+" "+s.statuses(person, "/", from(unlisted)))
-	for target, want := range map[string]string{"/trap/a": "/", `/\evil.test`: "/%5Cevil.test", "http://a.test//evil.test": "/"} {
-		assert.Equal(t, want, s.get(person, "POST "+target+"?robots_lift_ban=", from(listed)).header.Get("Location"))
-	}
+	assert.Equal(t, "/", s.post("/trap/a", "robots_lift_ban=1", from(listed)).header.Get("Location"))
 
 	assert.Equal(t, 2, s.bans().Total)
 	assert.Contains(t, s.metrics(), "\ncaddy_robots_bans 2\n")

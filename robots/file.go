@@ -320,3 +320,16 @@ func lower(s string) string {
 	var buf [64]byte
 	return string(appendLower(buf[:0], s))
 }
+
+// WildcardRule returns the first rule of the wildcard group that says the same as another, or nil.
+func (f *File) WildcardRule(other *Rule) *Rule {
+	for _, s := range f.sections {
+		if !slices.ContainsFunc(s.agents, func(a agent) bool { return a.name == "*" }) {
+			continue
+		}
+		if i := slices.IndexFunc(s.rules, func(r Rule) bool { return r.Allow == other.Allow && r.Value == other.Value }); i >= 0 {
+			return &s.rules[i]
+		}
+	}
+	return nil
+}

@@ -14,6 +14,18 @@ func IsType(mediaType string) bool {
 		func(prefix string) bool { return strings.HasPrefix(mediaType, prefix) })
 }
 
+// files are the extensions of what people download.
+var files = strings.Fields(`7z apk appimage bin bundle bz2 deb dmg exe gz img iso jar lz msi pkg rar rpm tar tbz tbz2 tgz txz whl xz zip zst
+	asc bib csv diff ics json md5 patch ris sha1 sha256 sha512 sig sql torrent tsv txt vcf xml
+	doc docx epub mobi odg odp ods odt pdf ppt pptx ps rtf xls xlsx
+	avi flac m4a mkv mov mp3 mp4 ogg ogv opus tif tiff wav webm`)
+
+// IsFile reports whether path is that of an archive, a document, an image or the like.
+func IsFile(path []byte) bool {
+	extension := path[bytes.LastIndexByte(path, '.')+1:]
+	return IsPath(path) || slices.ContainsFunc(files, func(file string) bool { return bytes.EqualFold(extension, []byte(file)) })
+}
+
 // IsPath reports whether path is that of a style, script, font or image.
 func IsPath(path []byte) bool {
 	// MediaWiki and WordPress make their styles and scripts with these.

@@ -47,6 +47,9 @@ func (a *auditor) replay(r *request) {
 	}
 	policy.Budgets = replayStore{a.budgets, r.location != ""}
 	d := policy.Decide(&request, r.Start)
+	if d.Visit != 0 && d.Verdict == "" {
+		policy.Visits.Note(d.Visit, r.Start)
+	}
 	if d.Watches() && r.status/100 == 2 {
 		policy.Served(&d, r.Target, r.guessType(), r.Start)
 	} else if d.Watches() && r.status/100 == 3 && r.status != http.StatusNotModified {
@@ -121,6 +124,9 @@ func (a *auditor) rebuild(r *request) *http.Request {
 		header["User-Agent"] = []string{r.UserAgent}
 		if r.client.Browser || r.isAsset() {
 			header["Accept"] = []string{r.guessType()}
+		}
+		if r.client.Browser {
+			header["Upgrade-Insecure-Requests"] = []string{"1"}
 		}
 	}
 	return &a.sent

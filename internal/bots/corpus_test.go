@@ -88,3 +88,11 @@ func TestUnseenCrawlersDeclareThemselves(t *testing.T) {
 	t.Logf("%d of %d crawlers declare themselves", stopped, len(seen))
 	assert.Greater(t, float64(stopped), 0.5*float64(len(seen)))
 }
+
+// Scrapers take their names from lists of popular browsers.
+func TestPopularBrowsersNameNoProgram(t *testing.T) {
+	browsers := corpus.Browsers(t)
+	named := slices.DeleteFunc(slices.Clone(browsers), func(userAgent string) bool { return Default().Identify(userAgent).Program == "" })
+	t.Log(len(named), "of", len(browsers), named)
+	assert.Less(t, len(named), len(browsers)/50)
+}

@@ -27,6 +27,9 @@ type Client struct {
 	// "compatible" comment. Only a group with exactly that name binds the client, which is
 	// otherwise a person.
 	Suffix string
+	// Program is a name that follows "Mozilla/5.0" and is no known browser's. It may be a program's
+	// or a rare browser's, which only the request's other headers can tell.
+	Program string
 	// Browser reports a person's client that can show a page.
 	Browser bool
 }

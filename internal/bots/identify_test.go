@@ -132,6 +132,22 @@ func TestIdentify(t *testing.T) {
 	}
 }
 
+func TestProgramAfterMozilla(t *testing.T) {
+	const firefox = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
+	for userAgent, want := range map[string]string{
+		"Mozilla/5.0 (Linux) mirall/3.17.0 (Nextcloud, arch-6.16.1 ClientArchitecture: x86_64)": "mirall",
+		"Mozilla/5.0 (iOS) Nextcloud-iOS/6.1.0":                                                 "Nextcloud-iOS",
+		"Mozilla/5.0 (Windows; compatible; Acme/2)":                                             "Acme",
+		firefox + " Sphinx/8.2.3":                                                               "Sphinx",
+		firefox + " Waterfox/6.5":                                                               "",
+		chrome + " Edg/140.0":                                                                   "",
+		phone("K") + " Acme/1":                                                                  "",
+		"Mozilla/5.0 (Windows NT 10.0; Win64; x64)":                                             "",
+	} {
+		assert.Equal(t, want, Default().Identify(userAgent).Program, userAgent)
+	}
+}
+
 func TestIdentifyDoesNotAllocate(t *testing.T) {
 	c := Default()
 	assert.Zero(t, testing.AllocsPerRun(10, func() {

@@ -31,7 +31,8 @@ type scanner struct {
 	signs        bool   // follows its name with a plus, as crawlers do before a contact
 	contactClaim string // where the contact says "bot"
 	modelClaim   string // a name that says "bot" where a device's model may stand
-	suffix       string // the last name, if it may be a client's own
+	suffix       string // the last name, if it follows Chrome's and may be a client's own
+	program      string // the first name outside brackets since the last that browsers send
 
 	announced string // the first unknown name in a "compatible" comment after a platform; old browsers put theirs before it
 
@@ -109,6 +110,11 @@ func (s *scanner) chunk(start, stop, end int) int {
 	w := s.words.find(s.ua, start, stop)
 	if s.suffix = ""; s.depth == 0 && isLetter(name[0]) && (w == nil || w.role == roleBot) && endsChrome(s.ua[:start]) {
 		s.suffix = name
+	}
+	if s.depth == 0 && w != nil && w.role != roleBot {
+		s.program = ""
+	} else if s.depth == 0 && isLetter(name[0]) {
+		s.program = cmp.Or(s.program, name)
 	}
 	if (w == nil || tail != "" && tail[0] != '/') && isContact(name, tail) {
 		s.contact, s.suffix, s.contactClaim = true, "", cmp.Or(s.contactClaim, contactClaim(s.ua[start:end]))

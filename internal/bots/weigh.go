@@ -36,6 +36,10 @@ func (s *scanner) client() Client {
 	if c.Browser && !s.app && s.announced != "" {
 		c.Suffix = s.announced
 	}
+	// Apps add their names to the browser that they have inside.
+	if isInApp := s.engine && (s.handheld || s.app); c.Browser && !isInApp && !saysAny(s.program, browserWord) {
+		c.Program = cmp.Or(s.program, s.announced)
+	}
 	return c
 }
 

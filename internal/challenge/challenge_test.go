@@ -53,12 +53,12 @@ func TestCrawlBeginsAndEnds(t *testing.T) {
 	passed := 0
 	for i := range 100_000 { // for ten minutes
 		now = now.Add(6 * time.Millisecond)
-		if !g.Count(&Visit{Pattern: "/a", Target: fmt.Sprint(i)}, now) {
+		if !g.Count(&Hit{Pattern: "/a", Target: fmt.Sprint(i)}, now) {
 			passed++
 		}
 	}
 	assert.Equal(t, 30, passed)
-	assert.False(t, g.Asks(&Visit{Pattern: "/b"}, now))
+	assert.False(t, g.Asks(&Hit{Pattern: "/b"}, now))
 	kinds := func(after time.Duration) (kinds []NoticeKind) {
 		for _, n := range g.State.Poll(now.Add(after)) {
 			kinds = append(kinds, n.Kind)
@@ -67,13 +67,13 @@ func TestCrawlBeginsAndEnds(t *testing.T) {
 	}
 	assert.Equal(t, []NoticeKind{Began}, kinds(59*time.Second))
 	assert.Equal(t, []NoticeKind{Ended}, kinds(time.Minute))
-	assert.False(t, g.Count(&Visit{Pattern: "/a"}, now.Add(time.Minute)))
+	assert.False(t, g.Count(&Hit{Pattern: "/a"}, now.Add(time.Minute)))
 }
 
 func TestPaceOfAPass(t *testing.T) {
 	g, now := newGuard(0), time.Now()
 	pages := func() (n int) {
-		for !g.Count(&Visit{Pass: PassID{1}}, now) {
+		for !g.Count(&Hit{Pass: PassID{1}}, now) {
 			n++
 		}
 		return n
@@ -83,7 +83,7 @@ func TestPaceOfAPass(t *testing.T) {
 	assert.Equal(t, 5, pages())
 	g.After = 30
 	for range 500 {
-		assert.False(t, g.Count(&Visit{Pass: PassID{1}}, now), "the line is not crawled")
+		assert.False(t, g.Count(&Hit{Pass: PassID{1}}, now), "the line is not crawled")
 	}
 }
 
@@ -103,8 +103,8 @@ func TestProgramIsBoundForTenMinutes(t *testing.T) {
 func TestTablesAreBounded(t *testing.T) {
 	g, now := newGuard(1), time.Now()
 	for i := range 20_000 {
-		for _, v := range []Visit{{Target: "a"}, {Target: "b"}, {Pass: PassID{1, byte(i), byte(i >> 8)}}} {
-			v.Host, v.Pattern = fmt.Sprint(i), fmt.Sprint(i)
+		for _, v := range []Hit{{Target: "a"}, {Target: "b"}, {Pass: PassID{1, byte(i), byte(i >> 8)}}} {
+			v.Scope, v.Pattern = fmt.Sprint(i), fmt.Sprint(i)
 			g.Count(&v, now)
 		}
 	}
@@ -118,7 +118,7 @@ func (g *Guard) accepts(pass *http.Cookie, now time.Time) bool {
 
 func TestPassExpires(t *testing.T) {
 	g, now := newGuard(0), time.Now()
-	pass := g.NewPass("a.test", true, now)
+	pass, _ := g.NewPass("a.test", true, now)
 	assert.True(t, g.accepts(pass, now.Add(59*time.Minute)))
 	assert.False(t, g.accepts(pass, now.Add(time.Hour)))
 	// People hold passes of this format, so it must stay valid.
@@ -127,7 +127,7 @@ func TestPassExpires(t *testing.T) {
 
 func FuzzPass(f *testing.F) {
 	g, now := newGuard(0), time.Now()
-	valid := g.NewPass("b.test", true, now)
+	valid, _ := g.NewPass("b.test", true, now)
 	f.Add(valid.Name + "=" + valid.Value)
 	f.Fuzz(func(t *testing.T, cookie string) {
 		assert.Zero(t, g.Pass(http.Header{"Cookie": {cookie}}, "a.test", now))
@@ -153,10 +153,10 @@ func TestKeysAreSharedOnceRedisIsBack(t *testing.T) {
 		storage := new(testenv.Storage)
 		require.NoError(t, storage.Store(t.Context(), storageKey, []byte(`{"version":1,"ke`)))
 		first, second := start(storage, share), start(new(testenv.Storage), share)
-		early := first.NewPass("a.test", true, time.Now())
+		early, _ := first.NewPass("a.test", true, time.Now())
 		assert.False(t, second.accepts(early, time.Now()))
 		time.Sleep(2 * time.Minute)
-		late := second.NewPass("a.test", true, time.Now())
+		late, _ := second.NewPass("a.test", true, time.Now())
 		for _, g := range []*Guard{first, start(storage, nil)} {
 			assert.True(t, g.accepts(early, time.Now()) && g.accepts(late, time.Now()))
 		}

@@ -52,7 +52,7 @@ type State struct {
 	totals   map[totalKey]*total
 	notices  []Notice
 	passes   *cache.Cache[PassID, *time.Duration] // when each holder's last page was due
-	referers *cache.Cache[PassID, string]
+	clicks   *cache.Cache[uint64, Click]
 	programs *cache.Cache[uint64, *window]       // the pages that each address was served
 	crawling *cache.Cache[uint64, time.Duration] // until when each program is bound
 }
@@ -72,7 +72,7 @@ func NewState() *State {
 	s := &State{
 		seed: maphash.MakeSeed(), epoch: time.Now(),
 		lines: cache.New[uint64, *line](maxLines, maxLinesBytes), crawled: make(map[*line]bool), totals: make(map[totalKey]*total),
-		passes: cache.New[PassID, *time.Duration](maxPasses, 0), referers: cache.New[PassID, string](maxReferers, 0),
+		passes: cache.New[PassID, *time.Duration](maxPasses, 0), clicks: cache.New[uint64, Click](maxClicks, 0),
 		programs: cache.New[uint64, *window](maxPrograms, 0), crawling: cache.New[uint64, time.Duration](maxCrawlers, 0),
 	}
 	s.lines.OnEvict = func(_ uint64, l *line) { s.setCrawled(l, false) }
@@ -85,7 +85,7 @@ const (
 	boundFor        = 10 * time.Minute
 )
 
-// A Program is a client of one name at one address, on one site. It holds hashes,
+// A Program is a client of one name at one address, on one site or zone. It holds hashes,
 // so it keeps nothing of the request alive. The zero value is none.
 type Program struct{ address, name uint64 }
 

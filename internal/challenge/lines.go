@@ -10,8 +10,9 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// A Visit is a page request that a Disallow line covers.
-type Visit struct {
+// A Hit is a page request that a Disallow line covers.
+type Hit struct {
+	Scope   string // the host, or its zone
 	Host    string
 	Site    string // the host as the config names it
 	Pattern string // of the line
@@ -21,9 +22,12 @@ type Visit struct {
 	Clicked bool   // its sender has just pressed the button
 }
 
-// A line is the recent past of one Disallow line on one host.
+// A line is the recent past of one Disallow line on one host or zone.
 type line struct {
 	window
+	totals []*total // of the sites that it was hit on
+
+	// Of the hit that began its crawl.
 	host  string
 	limit int
 	total *total
@@ -35,7 +39,7 @@ type totalKey struct{ site, pattern string }
 type total struct {
 	totalKey
 	line          int
-	crawled       int // of its hosts
+	crawled       bool // on one of its hosts; set only for a report
 	shown, clicks uint64
 	warned        bool
 }
@@ -43,12 +47,12 @@ type total struct {
 // A pass is good for a person's pace: this many pages at once, and then one a second.
 const passBurst = 120
 
-func (g *Guard) lineKey(v *Visit) uint64 {
-	return maphash.Comparable(g.State.seed, [2]string{v.Host, v.Pattern})
+func (g *Guard) lineKey(v *Hit) uint64 {
+	return maphash.Comparable(g.State.seed, [2]string{v.Scope, v.Pattern})
 }
 
-// Asks reports whether a visit without a pass would be asked to click.
-func (g *Guard) Asks(v *Visit, now time.Time) bool {
+// Asks reports whether a hit without a pass would be asked to click.
+func (g *Guard) Asks(v *Hit, now time.Time) bool {
 	s := g.State
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -56,43 +60,50 @@ func (g *Guard) Asks(v *Visit, now time.Time) bool {
 	return g.After == 0 || l != nil && l.exceeds(g.After, now.Sub(s.epoch))
 }
 
-// Count notes a visit, and reports whether it must be asked to click.
-func (g *Guard) Count(v *Visit, now time.Time) (asks bool) {
+// Count notes a hit, and reports whether it must be asked to click.
+func (g *Guard) Count(v *Hit, now time.Time) (asks bool) {
 	s := g.State
 	if hasPass := v.Pass != (PassID{}); hasPass && !v.Clicked && g.After > 0 && s.crawls.Load() == 0 {
 		return false // there is nothing to count, and so no need for the lock
 	}
-	key, target, elapsed := g.lineKey(v), maphash.String(s.seed, withoutClickID(v.Target)), now.Sub(s.epoch)
+	key, target, elapsed := g.lineKey(v), maphash.Comparable(s.seed, [2]string{v.Host, withoutClickID(v.Target)}), now.Sub(s.epoch)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := g.line(key, v)
+	l, total := g.line(key, v)
 	switch {
 	case v.Clicked:
-		l.total.clicks++
+		total.clicks++
 	case v.Pass != PassID{}:
 		asks = l.exceeds(g.After, elapsed) || g.After == 0
 		asks = asks && s.spend(v.Pass, elapsed)
 	default:
 		l.add(target, elapsed, g.After)
 		asks = l.exceeds(g.After, elapsed)
-		s.setCrawled(l, asks && g.After > 0)
+		if asks && g.After > 0 && !s.crawled[l] {
+			l.host, l.limit, l.total = strings.Clone(v.Host), g.After, total
+			s.setCrawled(l, true)
+		}
 	}
 	if asks {
-		l.total.shown++
+		total.shown++
 	}
 	return asks
 }
 
-// line returns the state of a visit's line, which is made if need be.
-func (g *Guard) line(key uint64, v *Visit) *line {
+// line returns the state of a hit's line and its site's total, which are made if need be.
+func (g *Guard) line(key uint64, v *Hit) (*line, *total) {
 	s := g.State
 	l, ok := s.lines.Get(key)
 	if !ok {
-		l = &line{host: strings.Clone(v.Host), total: s.total(v.Site, v.Pattern)}
+		l = new(line)
 		s.lines.Set(key, l, len(v.Host)+(g.After+1)*sightingSize)
 	}
-	l.limit, l.total.line = g.After, v.Line
-	return l
+	total := s.total(v.Site, v.Pattern)
+	if !slices.Contains(l.totals, total) {
+		l.totals = append(l.totals, total)
+	}
+	total.line = v.Line
+	return l, total
 }
 
 func (s *State) total(site, pattern string) *total {
@@ -147,10 +158,8 @@ func (s *State) setCrawled(l *line, crawled bool) {
 	kind := Ended
 	if crawled {
 		kind, s.crawled[l] = Began, true
-		l.total.crawled++
 	} else {
 		delete(s.crawled, l)
-		l.total.crawled--
 	}
 	s.crawls.Store(int32(len(s.crawled)))
 	s.notify(Notice{kind, l.host, l.total.status()})
@@ -213,7 +222,7 @@ type LineStatus struct {
 }
 
 func (t *total) status() LineStatus {
-	s := LineStatus{Site: t.site, Rule: robots.Rule{Value: t.pattern}.String(), Line: t.line, Crawled: t.crawled > 0, Shown: t.shown, Clicks: t.clicks}
+	s := LineStatus{Site: t.site, Rule: robots.Rule{Value: t.pattern}.String(), Line: t.line, Crawled: t.crawled, Shown: t.shown, Clicks: t.clicks}
 	if t.hitsPeople() {
 		s.Advice = `add "except ` + t.pattern + `" to the challenge block`
 	}
@@ -224,9 +233,15 @@ func (t *total) status() LineStatus {
 func (s *State) Status() []LineStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	crawled := make(map[*total]bool)
+	for l := range s.crawled {
+		for _, t := range l.totals {
+			crawled[t] = true
+		}
+	}
 	all := []LineStatus{}
 	for _, t := range s.totals {
-		if t.shown+t.clicks > 0 {
+		if t.crawled = crawled[t]; t.shown+t.clicks > 0 {
 			all = append(all, t.status())
 		}
 	}
@@ -245,7 +260,7 @@ func SumLines(own, others []LineStatus) []LineStatus {
 		t := sums[key]
 		t.shown, t.clicks = t.shown+l.Shown, t.clicks+l.Clicks
 		if l.Crawled && i < len(own) {
-			t.crawled++
+			t.crawled = true
 		}
 	}
 	all := []LineStatus{}

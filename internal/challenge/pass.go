@@ -29,8 +29,8 @@ const (
 // A PassID tells one pass from another. The zero value is no pass.
 type PassID [idSize]byte
 
-// NewPass returns a pass for a site.
-func (g *Guard) NewPass(site string, secure bool, now time.Time) *http.Cookie {
+// NewPass returns a pass for a site, and its id.
+func (g *Guard) NewPass(site string, secure bool, now time.Time) (*http.Cookie, PassID) {
 	var pass [passSize]byte
 	expires := now.Add(g.PassFor)
 	binary.BigEndian.PutUint64(pass[:], uint64(expires.Unix()))
@@ -40,7 +40,7 @@ func (g *Guard) NewPass(site string, secure bool, now time.Time) *http.Cookie {
 		Name: cookieName, Value: passVersion + base64.RawURLEncoding.EncodeToString(pass[:]), Path: "/",
 		MaxAge: max(int(g.PassFor/time.Second), 1), Expires: expires,
 		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: secure,
-	}
+	}, PassID(pass[expirySize:])
 }
 
 // Pass returns the id of a request's valid pass for a site, or zero. It reads the
@@ -91,27 +91,4 @@ func (g *Guard) open(value, site string, now time.Time) PassID {
 	}
 	g.Keys.missed()
 	return PassID{}
-}
-
-// After the click the page reloads itself, and Chromium then names the page as its
-// own referrer. So the script says where the visitor came from, and that is held
-// until the reload. It is a courtesy: on another instance it is lost.
-const maxReferers, maxReferer = 512, 1024
-
-// KeepReferer notes where the holder of a new pass came from.
-func (s *State) KeepReferer(id PassID, referer string) {
-	if len(referer) <= maxReferer {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.referers.Set(id, strings.Clone(referer), 0)
-	}
-}
-
-// TakeReferer returns what KeepReferer noted, once.
-func (s *State) TakeReferer(id PassID) (referer string, ok bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	referer, ok = s.referers.Peek(id)
-	s.referers.Delete(id)
-	return referer, ok
 }

@@ -44,13 +44,18 @@ func Classify(h http.Header, secure bool) Ask {
 	if h["Authorization"] != nil || h["Sec-Websocket-Version"] != nil || h["Sec-Purpose"] != nil || h["X-Moz"] != nil || h["Purpose"] != nil {
 		return NoPage
 	}
+	// Node.js sends a mode with every request, but no browser sends one without a site.
+	mode := first(h, "Sec-Fetch-Mode")
+	isFetch := mode != "" && mode != "navigate" && h["Sec-Fetch-Site"] != nil
 	switch dest, accepted := first(h, "Sec-Fetch-Dest"), firstAccepted(h); {
+	case dest == "empty" && AsksForHTML(h) && (mode == "navigate" || mode == "same-origin" && h["Upgrade-Insecure-Requests"] != nil):
+		return Page // through a service worker, in Chromium or in Firefox
+	case isFetch:
+		return NoPage
 	case dest == "document":
 		return Page
 	case dest != "" || h["X-Requested-With"] != nil || h["Range"] != nil:
 		return NoPage
-	case h["Sec-Fetch-Site"] != nil && h["Sec-Fetch-Mode"] != nil && first(h, "Sec-Fetch-Mode") != "navigate":
-		return NoPage // Safari's service workers send no Sec-Fetch-Dest
 	case AsksForHTML(h):
 		return Page
 	case accepted != "" && accepted != "*/*":
@@ -59,6 +64,12 @@ func Classify(h http.Header, secure bool) Ask {
 		return Page // that browser would have said so if this were part of a page
 	}
 	return PageOrPart
+}
+
+// HasBrowsersHeaders reports whether a request has headers that browsers send and programs seldom do.
+func HasBrowsersHeaders(h http.Header) bool {
+	return h["Sec-Fetch-Site"] != nil || h["Upgrade-Insecure-Requests"] != nil ||
+		h["Accept-Language"] != nil && (h["Referer"] != nil || AsksForHTML(h))
 }
 
 // sendsFetchHeaders reports whether the browser that a User-Agent names sends

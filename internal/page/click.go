@@ -7,38 +7,48 @@ import (
 	"strings"
 )
 
-// clickField is the one field of the button's form. A click is marked in its body,
-// so that its URL can be exactly the page's.
-const clickField = "robots_continue"
+// The form has one field, which says what a click earns. A click is marked in its body, so that its
+// URL can be exactly the page's. The two names have one length, by which nearly all other forms are
+// told apart without being read.
+const (
+	passField = "robots_continue"
+	liftField = "robots_lift_ban"
+)
 
 // RefererHeader is where the script says which page led the visitor here.
 const RefererHeader = "Robots-Referer"
 
 // A Click is a POST that the page makes.
-type Click byte
+type Click struct {
+	Lifts bool // it is from the ban page, and earns no pass
+	Wants Answer
+}
 
-// The kinds of click, by the value of their field.
+// An Answer is what a click asks for. It is the value of the form's field.
+type Answer byte
+
+// The answers. The first two lead to a GET, which leaves the browser's history as it should be.
 const (
-	NoClick Click = 0
-	Submit  Click = '1' // the form itself, whose answer is the wanted page
-	GetPass Click = '2' // the script, for the cookie alone
-	TryPass Click = '3' // the script, to learn whether the cookie held
+	Redirect Answer = '1' // for the form without a script
+	Nothing  Answer = '2' // for the script, which then goes to the page
+	Itself   Answer = '3' // the wanted page, since a GET has brought the button back
 )
 
-// ReadClick returns the kind of click that r is. Any other request keeps its body.
-func ReadClick(r *http.Request) Click {
-	const size = len(clickField) + len("=1")
+// ReadClick returns the click that r is, if it is one. Any other request keeps its body.
+func ReadClick(r *http.Request) (c Click, ok bool) {
+	const size = len(passField) + len("=1")
 	if r.Method != http.MethodPost || r.ContentLength != int64(size) && r.ContentLength != -1 ||
 		!strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
-		return NoClick
+		return Click{}, false
 	}
 	start, _ := io.ReadAll(io.LimitReader(r.Body, int64(size)+1)) // the next reader meets the same error
-	if value, ok := bytes.CutPrefix(start, []byte(clickField+"=")); ok && len(value) == 1 && Submit <= Click(value[0]) && Click(value[0]) <= TryPass {
-		return Click(value[0])
+	name, value, _ := strings.Cut(string(start), "=")
+	if (name == passField || name == liftField) && len(value) == 1 && Redirect <= Answer(value[0]) && Answer(value[0]) <= Itself {
+		return Click{name == liftField, Answer(value[0])}, true
 	}
 	r.Body = struct {
 		io.Reader
 		io.Closer
 	}{io.MultiReader(bytes.NewReader(start), r.Body), r.Body}
-	return NoClick
+	return Click{}, false
 }

@@ -13,7 +13,6 @@ import (
 	"html/template"
 	"net/http"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -31,7 +30,8 @@ var (
 	//go:embed click.js
 	scriptText string
 
-	script = regexp.MustCompile(`(?m)^//.*|[\t\n]`).ReplaceAllString(scriptText, "")
+	// script has no comments, and no spaces beside punctuation.
+	script = regexp.MustCompile(`\s*([^\w\s])\s*`).ReplaceAllString(regexp.MustCompile(`(?m)^\s*//.*`).ReplaceAllString(scriptText, ""), "$1")
 )
 
 // A Template draws the page. It is safe for concurrent use.
@@ -62,7 +62,7 @@ func Parse(name, text string) (*Template, error) {
 	t := &Template{template: parsed, drawn: cache.NewLocked[Content, []byte](256, 1<<20)}
 	all, _ := languages()
 	for _, w := range all {
-		for _, c := range []Content{{Rule: "Disallow: /a", Line: 1, Contact: "a"}, {Ban: true, Action: "?", Rule: "Disallow: /a"}} {
+		for _, c := range []Content{{Rule: "Disallow: /a", Line: 1, Contact: "a"}, {Ban: true, Rule: "Disallow: /a"}} {
 			c.Language = w.Lang
 			page, err := t.draw(c)
 			if err != nil {
@@ -80,7 +80,7 @@ func Parse(name, text string) (*Template, error) {
 type Content struct {
 	Language string // the request's Accept-Language
 	Ban      bool   // the visitor's address is banned; otherwise a line is crawled
-	Action   string // of a ban's form
+	Again    bool   // the request may have followed a click, so that another GET would not help
 	Rule     string
 	Line     int
 	Contact  string
@@ -96,14 +96,18 @@ type fields struct {
 	Contact, ContactLabel          string
 }
 
-// form returns the button. The challenge's form has no action, so the click goes to
-// the page's own URL and cannot lead anywhere else.
+// form returns the button. It has no action, so the click goes to the page's own URL and cannot
+// lead anywhere else. A click is followed up by its Referer, so no policy may hide that.
 func (c Content) form(w words) string {
-	button := `<button type="submit">` + html.EscapeString(w.Button) + `</button></form>`
+	field, answer := passField, Redirect
 	if c.Ban {
-		return `<form method="post" action="` + html.EscapeString(c.Action) + `">` + button
+		field = liftField
 	}
-	return `<form method="post" id="robots-form"><input type="hidden" name="` + clickField + `" value="1">` + button + `<script>` + script + `</script>`
+	if c.Again {
+		answer = Itself
+	}
+	return `<meta name="referrer" content="same-origin"><form method="post" id="robots-form"><input type="hidden" name="` + field + `" value="` + string(answer) + `">` +
+		`<button type="submit">` + html.EscapeString(w.Button) + `</button></form><script>` + script + `</script>`
 }
 
 func (t *Template) draw(c Content) ([]byte, error) {
@@ -132,32 +136,45 @@ func (t *Template) cached(c Content) ([]byte, error) {
 	page, err := t.draw(c)
 	if err == nil {
 		c.Language = strings.Clone(c.Language)
-		t.drawn.Set(c, page, len(page)+len(c.Action)+len(c.Rule))
+		t.drawn.Set(c, page, len(page)+len(c.Rule))
 	}
 	return page, err
 }
 
-// Write answers a request with the page, as a 403. If an owner's template fails
-// after all, the built-in one is shown, since a person needs the button.
-func (t *Template) Write(w http.ResponseWriter, c Content) {
+// A Page is ready to be sent.
+type Page struct {
+	Body   []byte
+	policy string
+}
+
+// Draw returns the page with some content. If an owner's template fails after all, the built-in one
+// is used, since a person needs the button.
+func (t *Template) Draw(c Content) Page {
 	const maxLanguages = 200
 	if len(c.Language) > maxLanguages {
 		c.Language = c.Language[:max(strings.LastIndexByte(c.Language[:maxLanguages], ','), 0)]
 	}
-	page, err := t.cached(c)
+	body, err := t.cached(c)
 	if err != nil {
 		t = BuiltIn()
-		page, _ = t.cached(c) // Parse has drawn it with every kind of content
+		body, _ = t.cached(c) // Parse has drawn it with every kind of content
 	}
-	header := w.Header()
+	return Page{body, t.policy}
+}
+
+// SetHeader gives a response the page's fields, and takes away those of the site that would keep the
+// page from being shown or its button from working.
+func (p Page) SetHeader(header http.Header) {
+	for _, name := range []string{
+		"Content-Security-Policy", "Content-Security-Policy-Report-Only", "Content-Disposition", "Clear-Site-Data", "Refresh", "Etag", "Last-Modified",
+	} {
+		delete(header, name)
+	}
 	header["Content-Type"] = []string{"text/html; charset=utf-8"}
-	header["Content-Length"] = []string{strconv.Itoa(len(page))}
 	header["X-Robots-Tag"] = []string{"noindex"}
-	if t.policy != "" {
-		header["Content-Security-Policy"] = []string{t.policy}
+	if p.policy != "" {
+		header["Content-Security-Policy"] = []string{p.policy}
 	}
-	w.WriteHeader(http.StatusForbidden)
-	_, _ = w.Write(page) // the client has gone
 }
 
 // languagesFile holds the page's words, English first. The translations are

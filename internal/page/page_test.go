@@ -1,18 +1,13 @@
 package page
 
 import (
-	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 )
 
-func show(c Content) string {
-	w := httptest.NewRecorder()
-	BuiltIn().Write(w, c)
-	return w.Body.String()
-}
+func show(c Content) string { return string(BuiltIn().Draw(c).Body) }
 
 func TestEveryLanguageIsWholeAndSmall(t *testing.T) {
 	all, _ := languages()
@@ -38,6 +33,6 @@ func TestChoiceOfLanguage(t *testing.T) {
 }
 
 func TestTextStaysText(t *testing.T) {
-	page := show(Content{Ban: true, Action: `"><b>`, Rule: "<b>", Contact: "<b>"})
+	page := show(Content{Ban: true, Rule: "<b>", Contact: "<b>"})
 	assert.NotContains(t, page, "<b>")
 }

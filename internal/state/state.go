@@ -20,6 +20,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
+	"github.com/caddyrobots/caddy-robots/internal/visit"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
 )
 
@@ -42,6 +43,7 @@ type State struct {
 	Challenges *challenge.State
 	Keys       *challenge.Keyring // unless the config has a secret
 	Verified   *verify.Cache
+	Visits     *visit.Table
 	Ledger     stats.Ledger // of this process alone
 
 	cancel  context.CancelFunc
@@ -57,7 +59,7 @@ func New(running func() *Config) *State {
 	s := &State{
 		Context: ctx, cancel: cancel, running: running,
 		Budgets: ratelimit.NewMemory(), Bans: bans.New(), Sites: site.NewTables(ctx), Verified: verify.NewCache(),
-		Challenges: challenge.NewState(), Keys: challenge.NewKeyring(),
+		Challenges: challenge.NewState(), Keys: challenge.NewKeyring(), Visits: visit.NewTable(),
 	}
 	s.runs = runs{self: rand.Text(), started: time.Now(), byProcess: make(map[string]*run)}
 	s.Sites.Restoring.Store(true)
