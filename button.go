@@ -2,6 +2,7 @@ package caddyrobots
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"slices"
 	"strconv"
@@ -23,59 +24,96 @@ func (e *enforcer) writePage(w http.ResponseWriter, r *http.Request, d *enforce.
 		Language: r.Header.Get("Accept-Language"), Ban: d.Verdict == enforce.Block, Again: isFromItself(r),
 		Rule: d.Cause.String(), Line: d.Cause.Line, Contact: e.Contact,
 	})
+	w.Header()["Content-Length"] = []string{strconv.Itoa(len(p.Body))}
 	makeFinal(w, func(header http.Header) {
 		forbidCaching(header)
 		p.SetHeader(header)
 	})
-	w.Header()["Content-Length"] = []string{strconv.Itoa(len(p.Body))}
 	w.WriteHeader(d.Status())
 	_, _ = w.Write(p.Body) // the client has gone
 }
 
 // serveClick answers a press of the button. The site never sees it as a POST.
 func (e *enforcer) serveClick(w http.ResponseWriter, r *http.Request, c page.Click, next caddyhttp.Handler) error {
-	origin := r.Header.Get("Origin")
-	r.Method, r.Body, r.ContentLength, r.TransferEncoding = http.MethodGet, http.NoBody, 0, nil
-	for _, name := range []string{"Content-Type", "Content-Length", "Origin", "Expect"} {
-		r.Header.Del(name)
-	}
-	var held challenge.Click
+	origin, sender := r.Header.Get("Origin"), e.sender(r)
+	turnIntoGet(r)
 	var cookie *http.Cookie
 	click := enforce.AfterClick
 	if c.Lifts {
 		e.liftBan(r)
 	} else if e.Challenge != nil {
 		secure := isSecure(r) || strings.HasPrefix(origin, "https://") // a proxy may not say
-		cookie, held.Pass = e.policy.Challenge.NewPass(enforce.Site(r.Host), secure, time.Now())
-		click = enforce.Clicked
+		cookie, sender.Pass = e.policy.Challenge.NewPass(enforce.Site(r.Host), secure, time.Now())
+		if willBeSentAgain := c.Wants == page.Nothing && r.Referer() == ""; !willBeSentAgain {
+			click = enforce.Clicked
+		}
 	}
-
 	// The trap would ban again whoever went on to it.
-	inTrap := e.policy.Traps != nil && e.policy.Traps.At(robots.NewTarget(originalTarget(r), nil)) != ""
-	var d enforce.Decision
-	if !inTrap {
-		d = e.decide(r, click)
+	if e.policy.Traps != nil && e.policy.Traps.At(robots.NewTarget(originalTarget(r), nil)) != "" {
+		sendOn(w, c, cookie, "/")
+		return nil
 	}
+	d := e.decide(r, click)
 	if d.Verdict != "" {
 		cookie = nil // a pass is nothing to a bot
 	}
-	status, location := 0, ""
-	// A GET is known to follow a click by its Referer, which browsers that send no Origin may drop.
-	// If an earlier click is still held, that has failed already.
-	switch mayGet := !inTrap && d.Verdict == "" && isFromItself(r); {
-	case c.Wants == page.Nothing && mayGet:
-		status, held.Referer, held.HasReferer = http.StatusNoContent, r.Header.Get(page.RefererHeader), true
-		e.app.state.Challenges.KeepClick(wanted(r), held, time.Now())
-	case c.Wants == page.Nothing:
-		status = http.StatusAccepted // the script then sends the form
-	case inTrap:
-		status, location = http.StatusSeeOther, "/"
-	case c.Wants == page.Redirect && mayGet && origin != "" && !e.app.state.Challenges.HoldsClick(wanted(r)):
-		status, location = http.StatusSeeOther, r.Referer()
-		e.app.state.Challenges.KeepClick(wanted(r), held, time.Now())
+	switch {
+	case d.Verdict == "" && e.mayGoOnByGet(r, c, origin):
+		var referer *string
+		if c.Wants == page.Nothing {
+			referer = new(r.Header.Get(page.RefererHeader))
+		}
+		e.app.state.Challenges.KeepClick(wanted(r), sender, referer, time.Now())
+		e.publish(r, &d)
+		sendOn(w, c, cookie, r.Referer())
+		return nil
+	case d.Verdict == "" && c.Wants == page.Nothing:
+		makeFinal(w, clickHeader(cookie, ""))
+		w.WriteHeader(http.StatusAccepted) // the script then sends the form
+		return nil
 	}
+	e.followClick(r)
+	makeFinal(w, clickHeader(cookie, ""))
+	return e.respond(answerToGet{newFinalWriter(w, clickHeader(cookie, ""))}, r, &d, next)
+}
 
-	finish := func(header http.Header) {
+// turnIntoGet makes a click the request that it is for. Caddy's error routes begin anew from the original.
+func turnIntoGet(r *http.Request) {
+	original := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
+	original.Method = http.MethodGet
+	*r = *r.WithContext(context.WithValue(r.Context(), caddyhttp.OriginalRequestCtxKey, original))
+	r.Method, r.Body, r.ContentLength, r.TransferEncoding = http.MethodGet, http.NoBody, 0, nil
+	for _, name := range []string{"Content-Type", "Content-Length", "Origin", "Expect"} {
+		r.Header.Del(name)
+	}
+}
+
+// mayGoOnByGet reports whether a GET can follow a click with no risk of a loop. If that brings the
+// button back, its Referer must show that it has followed one.
+func (e *enforcer) mayGoOnByGet(r *http.Request, c page.Click, origin string) bool {
+	if c.Wants == page.Nothing {
+		return r.Referer() != ""
+	}
+	// Browsers that send no Origin may drop the Referer. If a click is still held, a GET has failed already.
+	return c.Wants == page.Redirect && origin != "" && isFromItself(r) && !e.app.state.Challenges.HoldsClick(wanted(r), time.Now())
+}
+
+// sendOn has a browser go on from a click to a URL.
+func sendOn(w http.ResponseWriter, c page.Click, cookie *http.Cookie, location string) {
+	status := http.StatusSeeOther
+	if c.Wants == page.Nothing {
+		status = http.StatusNoContent
+		if location != "/" {
+			location = "" // the script knows the URL, with its fragment
+		}
+	}
+	makeFinal(w, clickHeader(cookie, location))
+	w.WriteHeader(status)
+}
+
+// clickHeader returns what sets the fields of the answer to a click. Either argument may be missing.
+func clickHeader(cookie *http.Cookie, location string) func(http.Header) {
+	return func(header http.Header) {
 		forbidCaching(header)
 		if cookie != nil && !slices.Contains(header["Set-Cookie"], cookie.String()) {
 			header.Add("Set-Cookie", cookie.String())
@@ -85,14 +123,6 @@ func (e *enforcer) serveClick(w http.ResponseWriter, r *http.Request, c page.Cli
 			header.Set("Referrer-Policy", "same-origin")
 		}
 	}
-	makeFinal(w, finish)
-	if status == 0 {
-		e.followClick(r)
-		return e.respond(answerToGet{newFinalWriter(w, finish)}, r, &d, next)
-	}
-	e.publish(r, &d)
-	w.WriteHeader(status)
-	return nil
 }
 
 // An answerToGet keeps a browser from sending its click again to where the site redirects it.
@@ -118,24 +148,37 @@ func isFromItself(r *http.Request) bool {
 	return (scheme == "https" || scheme == "http") && !strings.Contains(host, "@") && enforce.Site(host) == enforce.Site(r.Host)
 }
 
+// mayFollowClick reports whether a request may be the GET that a click leads to. The script's mark
+// shows that even where a proxy has changed the host or the query.
+func mayFollowClick(r *http.Request) bool {
+	referer := r.Header["Referer"]
+	return referer != nil && r.Method == http.MethodGet && (strings.HasSuffix(referer[0], "?") || strings.HasSuffix(referer[0], "&") || isFromItself(r))
+}
+
+func (e *enforcer) sender(r *http.Request) (s challenge.Sender) {
+	if e.Challenge != nil {
+		s.Pass = e.policy.Challenge.Pass(r.Header, enforce.Site(r.Host), time.Now())
+	}
+	if peer := routes.PeerOf(r); peer.OwnsPublicAddr() {
+		s.Addr = peer.Addr
+	}
+	return s
+}
+
 func wanted(r *http.Request) challenge.Wanted {
 	return challenge.Wanted{Host: enforce.Site(r.Host), Target: originalTarget(r), UserAgent: userAgent(r)}
 }
 
 // followClick finds whether r follows a click, and then gives it the Referer of the request that was challenged.
 func (e *enforcer) followClick(r *http.Request) enforce.Click {
-	var pass challenge.PassID
-	if e.Challenge != nil {
-		pass = e.policy.Challenge.Pass(r.Header, enforce.Site(r.Host), time.Now())
-	}
-	held, ok := e.app.state.Challenges.TakeClick(wanted(r), pass, time.Now())
+	referer, ok := e.app.state.Challenges.TakeClick(wanted(r), e.sender(r), time.Now())
 	switch {
 	case !ok:
 		return enforce.NoClick
-	case held.HasReferer && held.Referer == "":
+	case referer != nil && *referer == "":
 		r.Header.Del("Referer")
-	case held.HasReferer:
-		r.Header.Set("Referer", held.Referer)
+	case referer != nil:
+		r.Header.Set("Referer", *referer)
 	}
 	return enforce.AfterClick
 }

@@ -158,7 +158,7 @@ func (e *enforcer) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyh
 		if c, ok := page.ReadClick(r); ok {
 			return e.serveClick(w, r, c, next)
 		}
-		if r.Method == http.MethodGet && isFromItself(r) {
+		if mayFollowClick(r) {
 			click = e.followClick(r)
 		}
 	}
@@ -173,9 +173,7 @@ func (e *enforcer) decide(r *http.Request, click enforce.Click) enforce.Decision
 		return enforce.Decision{}
 	}
 	request := asSent(r, client)
-	if click != enforce.NoClick {
-		request.Method, request.Click = http.MethodGet, click
-	}
+	request.Click = click
 	return e.policy.Decide(&request, time.Now())
 }
 

@@ -44,7 +44,7 @@ func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce
 	adds := rules.Serves() && !isMarked
 	if routes.IsInternal(r) || !adds && !isEngine && !rules.IsPaused(q) {
 		if rules.Serves() {
-			makeFinal(w, forbidCaching)
+			keepFromCaches()
 			w = newFinalWriter(w, forbidCaching)
 		}
 		return next.ServeHTTP(w, r)

@@ -32,7 +32,10 @@ func (f *facts) isGuarded(target robots.Target) bool {
 // isPageRequest reports whether a person's request could show the button. A person
 // who is asked for a click in an image or a script's fetch is simply refused.
 func (f *facts) isPageRequest(target robots.Target) bool {
-	return f.reads() && (f.Click != NoClick || (f.Client.Browser || challenge.AsksForHTML(f.HTTP.Header)) && f.showsPage(target))
+	if f.Click != NoClick {
+		return true
+	}
+	return f.reads() && (f.Client.Browser || challenge.AsksForHTML(f.HTTP.Header)) && f.showsPage(target)
 }
 
 // ownName returns the name that a client outside the catalogue gives itself, unless it acts as a browser does.
@@ -90,23 +93,31 @@ func (f *facts) asPerson(target robots.Target) ruling {
 // countedRule returns the line that a disallowed target counts on. That is the owner's if there is
 // one, or the longer lines of a preset would split its count.
 func (f *facts) countedRule(target robots.Target) *robots.Rule {
-	if owner := f.found.Owner; owner != nil && owner != f.rules() {
-		if m := f.match(owner.Wildcard(), target); !m.Allowed() && f.Traps == nil {
-			return m.Rule
-		} else if !m.Allowed() {
-			return cmp.Or(f.rules().WildcardRule(m.Rule), f.wildcardRule(target)) // a trap's line moves those after it
-		}
+	owner := f.found.Owner
+	if owner == nil || owner == f.rules() {
+		return f.wildcardRule(target)
 	}
-	return f.wildcardRule(target)
+	switch m := f.match(owner.Wildcard(), target); {
+	case m.Allowed():
+		return f.wildcardRule(target)
+	case f.Traps == nil:
+		return m.Rule
+	default:
+		return cmp.Or(f.rules().WildcardRule(m.Rule), f.wildcardRule(target)) // a trap's line moves those after it
+	}
 }
 
 // isDownload reports whether a page request may come from one of the site's own download links.
 // Firefox sends the same headers for those as for any link, and shows no answer.
 func (f *facts) isDownload(target robots.Target) bool {
-	h := f.HTTP.Header
+	if f.Click != NoClick || !asset.IsFile(target.Path()) {
+		return false
+	}
+	if site := f.HTTP.Header.Get("Sec-Fetch-Site"); site != "" {
+		return site == "same-origin"
+	}
 	// Over plain HTTP, a site that hides referrers leaves no sign of its links.
-	isOwnLink := h.Get("Sec-Fetch-Site") == "same-origin" || h["Sec-Fetch-Site"] == nil && (f.hasOwnReferer() || !f.Secure && h["Referer"] == nil)
-	return isOwnLink && f.Click == NoClick && asset.IsFile(target.Path())
+	return f.hasOwnReferer() || !f.Secure && f.HTTP.Header["Referer"] == nil
 }
 
 func (f *facts) visit() visit.Key { return f.Visits.Key(f.scope(), bans.Network(f.peer().Claimed())) }

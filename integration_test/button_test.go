@@ -54,11 +54,9 @@ func TestClickStaysOnTheSite(t *testing.T) {
 			for _, origin := range []string{"http://other.test", "http://a.test:1@other.test", `http://other.test\.a.test`, "", "javascript://a.test"} {
 				assert.Equal(t, "page", s.post(target, form, "Origin: http://a.test", "Referer: "+origin+strings.ReplaceAll(target, "|", "%7C")).body, origin)
 			}
-			own := "http://a.test" + strings.ReplaceAll(target, "|", "%7C")
-			if location := s.post(target, form, "Origin: http://a.test", "Referer: "+own).header.Get("Location"); location != "" {
-				assert.Equal(t, own, location)
-			}
 		}
+		assert.Equal(t, "http://a.test//other.test/", s.post("//other.test/", form, "Origin: http://a.test", "Referer: http://a.test//other.test/").header.Get("Location"))
+		s.get(chrome, "//other.test/", "Referer: http://a.test//other.test/")
 	}
 	assert.Equal(t, "page", s.get(person, "POST /%2fother.test/|?robots_lift_ban=").body)
 }
@@ -82,7 +80,7 @@ func TestClickWithoutScriptsOrCookiesNeverLoops(t *testing.T) {
 }
 
 func TestClickChangesNoOtherRequest(t *testing.T) {
-	s := start(t, behindProxy+unverified, inline(closed, always)+"redir /moved http://other.test/ 307\nrespond {header.Referer}")
+	s := start(t, behindProxy+unverified, inline(closed, always)+"redir /moved http://other.test/ 307\nerror /fails 404\nhandle_errors {\nrespond {method}\n}\nrespond {header.Referer}")
 	const own = "Referer: http://a.test/a"
 	other := s.click("/a")
 	cookie, err := http.ParseSetCookie(s.post("/a", "robots_continue=2", own, "Robots-Referer: http://b.test/").header.Get("Set-Cookie"))
@@ -93,6 +91,11 @@ func TestClickChangesNoOtherRequest(t *testing.T) {
 	assert.Equal(t, "http://a.test/a", s.get(chrome, "/a", own, other).body)
 	assert.Equal(t, "http://b.test/", s.get(chrome, "/a", own+"?", pass).body)
 	assert.Equal(t, "http://a.test/a", s.get(chrome, "/a", own, pass).body)
+	for address, want := range map[string]string{listed: "http://b.test/", unlisted: "http://a.test/a?"} {
+		s.post("/a", "robots_continue=2", own, "Robots-Referer: http://b.test/", from(listed))
+		assert.Equal(t, want, s.get(chrome, "/a", own+"?", from(address)).body, "without the cookie, it takes the same address")
+	}
+	assert.Equal(t, "GET", s.post("/fails", "robots_continue=3").body)
 	assert.Equal(t, http.StatusSeeOther, s.post("/moved", "robots_continue=3").status, "or the click would be sent there")
 }
 
@@ -105,6 +108,7 @@ func TestHeadersOfThePageAreFinal(t *testing.T) {
 				Content-Security-Policy sandbox
 				Content-Type text/plain
 				Content-Disposition attachment
+				Content-Encoding gzip
 				Cache-Control public
 				Strict-Transport-Security max-age=1
 				`+deferred+"\n}\nheader -Set-Cookie\n"+page)
@@ -112,7 +116,7 @@ func TestHeadersOfThePageAreFinal(t *testing.T) {
 				h := s.get(chrome, target, wantsPage, from(unlisted)).header
 				assert.Regexp(t, policy, h.Get("Content-Security-Policy"))
 				assert.Equal(t, "text/html; charset=utf-8 no-store max-age=1",
-					h.Get("Content-Type")+" "+h.Get("Cache-Control")+" "+h.Get("Content-Disposition")+h.Get("Strict-Transport-Security"))
+					h.Get("Content-Type")+" "+h.Get("Cache-Control")+" "+h.Get("Content-Disposition")+h.Get("Content-Encoding")+h.Get("Strict-Transport-Security"))
 			}
 			assert.Len(t, s.post("/a", "robots_continue=1").header.Values("Set-Cookie"), 1)
 		}
@@ -125,7 +129,7 @@ func TestFilesOfAVisit(t *testing.T) {
 	assert.Equal(t, "403 200 403", s.statuses(person, "/private/a.zip,/open,/private/a", link...))
 	assert.Equal(t, "403", s.statuses(person, "/private/a.zip", opensPage(from(listed))...), "another address")
 	assert.Equal(t, "403", s.statuses(person, "/private/a.zip", wantsPage, overHTTPS, "Sec-Fetch-Site: cross-site", from(unlisted)))
-	assert.Equal(t, "200 200 200 200 200 200 200 403", s.statuses(person, strings.Repeat("/private/a.tar.gz,/private/b.PDF,", 3)+"/open,/private/a.zip", link...))
+	assert.Equal(t, "200 200 200 200 200 200 200 403", s.statuses(person, strings.Repeat("/private/a.tar.gz,/private/b.PDF,/private/raw/a.go,", 2)+"/open,/private/a.zip", link...))
 }
 
 func TestAddedLinesDoNotSplitACount(t *testing.T) {
@@ -152,4 +156,10 @@ func TestZoneCountsAsOne(t *testing.T) {
 		lines = append(lines, fmt.Sprint(l.Site, " ", l.Shown, l.Crawled))
 	}
 	assert.Equal(t, []string{"b.test 10 true", "a.test 5 true"}, lines)
+}
+
+func TestPageIsCompressedByAnEarlierHandler(t *testing.T) {
+	s := start(t, unverified, "encode gzip\nheader -Server\nhandle {\n"+inline(closed, always)+page+"}")
+	resp := s.get(chrome, "/a", wantsPage, "Accept-Encoding: gzip")
+	assert.Equal(t, strings.HasPrefix(resp.body, "\x1f\x8b"), resp.header.Get("Content-Encoding") == "gzip")
 }

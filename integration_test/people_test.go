@@ -67,6 +67,7 @@ func startShop(t *testing.T) *shop {
 	serve("/style", "text/css", "body { margin: 7px }")
 	serve("/image", "image/svg+xml", `<svg xmlns="http://www.w3.org/2000/svg" width="5" height="5"/>`)
 	serve("/v1.zip", "application/zip", "archive")
+	mux.HandleFunc("/export", answer(200, "archive", "Content-Type: application/zip", "Content-Disposition: attachment; filename=export.zip"))
 	for path, script := range workers {
 		serve(path, "text/javascript", script)
 	}
@@ -161,13 +162,22 @@ func TestOneClickInBrowsers(t *testing.T) {
 			return string(saved) == "archive"
 		})
 
+		t.Log("a download behind the button")
+		w.Open(local + "/export?a")
+		w.Click("button")
+		eventually(t, func() bool {
+			saved, _ := os.ReadFile(filepath.Join(w.Downloads, "export.zip"))
+			return string(saved) == "archive" && w.Value("location.href") == local+"/export?a"
+		})
+		s.forgetPasses()
+
 		t.Log("a second press while the page is slow")
 		w.Open(local + "/slow")
 		click := w.Aim("button")
 		click()
 		eventually(t, func() bool { return s.slow.Load() == 1 })
 		click()
-		time.Sleep(300 * time.Millisecond) // for a request that must not come
+		time.Sleep(1200 * time.Millisecond) // for a request that must not come, and until the page has its URL back
 		close(s.release)
 		assert.Equal(t, "GET /slow 1", fmt.Sprint(w.Text("#asked"), " ", s.slow.Load()))
 
@@ -186,10 +196,15 @@ func TestOneClickInBrowsers(t *testing.T) {
 		t.Log("a cache that strips cookies, before one instance and before two")
 		for _, backend := range []string{s.address, startBalancer(t, s.server, startShop(t).server)} {
 			cache := "http://" + testenv.StartVarnish(t, backend)
-			for _, target := range []string{"/first", "/second?a"} {
-				w.Open(cache + target + "#part")
-				assert.Equal(t, "GET "+target, press(w))
+			for target, sorted := range map[string]string{"/first": "/first", "/second?b&a": "/second?a&b"} {
+				w.Open(cache + "/")
+				w.Value(`location.assign("` + target + `#part")`)
+				assert.Equal(t, "GET "+sorted, press(w))
 				expectFragment(t, w, cache+target+"#part")
+				if backend == s.address {
+					w.Value("history.back()")
+					assert.Equal(t, "item", w.Text("#link"))
+				}
 			}
 		}
 	})

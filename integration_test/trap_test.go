@@ -120,6 +120,8 @@ func TestTrapInChromium(t *testing.T) {
 		text, err := chromedp.Run(browser, chromedp.Text(chromedp.CSS("#welcome")))
 		require.NoError(t, err)
 		assert.Equal(t, "/", text)
-		assert.Zero(t, s.bans().Total)
+		inPage[bool](t, browser, "history.back(), true")
+		eventually(t, func() bool { return textOf(t, browser, "body") == "" })
+		assert.Zero(t, s.bans().Total, "Back does not lead into the trap")
 	}
 }

@@ -20,10 +20,14 @@ var files = strings.Fields(`7z apk appimage bin bundle bz2 deb dmg exe gz img is
 	doc docx epub mobi odg odp ods odt pdf ppt pptx ps rtf xls xlsx
 	avi flac m4a mkv mov mp3 mp4 ogg ogv opus tif tiff wav webm`)
 
+// fileFolders are the parts of a path below which any name is a file's.
+var fileFolders = []string{"/raw/", "/plain/", "/download/", "/downloads/", "/attachment/", "/attachments/"}
+
 // IsFile reports whether path is that of an archive, a document, an image or the like.
 func IsFile(path []byte) bool {
 	extension := path[bytes.LastIndexByte(path, '.')+1:]
-	return IsPath(path) || slices.ContainsFunc(files, func(file string) bool { return bytes.EqualFold(extension, []byte(file)) })
+	return IsPath(path) || slices.ContainsFunc(files, func(file string) bool { return bytes.EqualFold(extension, []byte(file)) }) ||
+		slices.ContainsFunc(fileFolders, func(folder string) bool { return bytes.Contains(path, []byte(folder)) })
 }
 
 // IsPath reports whether path is that of a style, script, font or image.

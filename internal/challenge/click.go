@@ -2,6 +2,7 @@ package challenge
 
 import (
 	"hash/maphash"
+	"net/netip"
 	"strings"
 	"time"
 )
@@ -10,50 +11,61 @@ import (
 // refuse cookies and a cache can strip them. So the click is held until then. On another instance it
 // is lost, and the page then asks to be answered at once.
 const (
-	clickLasts            = 10 * time.Second
+	clickLasts            = time.Minute
 	maxClicks, maxReferer = 1024, 1024
 )
 
 // A Wanted is a page that a browser has clicked for. It has no address, which may change with each request.
 type Wanted struct{ Host, Target, UserAgent string }
 
-// A Click is what is held of a press of the button.
-type Click struct {
-	Pass       PassID // that it earned, if any
-	Referer    string // of the request that was challenged
-	HasReferer bool   // Referer is known, though it may be empty
-
-	at time.Time
+// A Sender is what tells apart those who want one page. Either part may be missing.
+type Sender struct {
+	Pass PassID
+	Addr netip.Addr // only if it is surely the client's own
 }
 
-// KeepClick holds a click for the request that follows it.
-func (s *State) KeepClick(w Wanted, c Click, now time.Time) {
-	if len(c.Referer) > maxReferer {
-		c.Referer, c.HasReferer = "", false
+type heldClick struct {
+	Sender
+	referer *string // of the request that was challenged, if it is known
+	at      time.Time
+}
+
+// KeepClick holds a click for the request that follows it. referer may be nil.
+func (s *State) KeepClick(w Wanted, by Sender, referer *string, now time.Time) {
+	c := heldClick{Sender: by, at: now}
+	if referer != nil && len(*referer) <= maxReferer {
+		c.referer = new(strings.Clone(*referer))
 	}
-	c.Referer, c.at = strings.Clone(c.Referer), now
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clicks.Set(maphash.Comparable(s.seed, w), c, 0)
 }
 
-// HoldsClick reports whether a click for a page was kept, and no request was seen to follow it.
-func (s *State) HoldsClick(w Wanted) bool {
+// HoldsClick reports whether a click for a page was lately kept, and no request was seen to follow it.
+func (s *State) HoldsClick(w Wanted, now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, ok := s.clicks.Peek(maphash.Comparable(s.seed, w))
-	return ok
+	c, ok := s.clicks.Peek(maphash.Comparable(s.seed, w))
+	return ok && now.Sub(c.at) < clickLasts
 }
 
-// TakeClick returns what KeepClick holds, once, and not to the holder of another pass.
-func (s *State) TakeClick(w Wanted, pass PassID, now time.Time) (Click, bool) {
+// TakeClick reports, once, that a click is held for a page, but not to the holder of another pass.
+// A Referer may be private, so it goes only to one who is seen to be the click's sender.
+func (s *State) TakeClick(w Wanted, by Sender, now time.Time) (referer *string, ok bool) {
 	key := maphash.Comparable(s.seed, w)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c, ok := s.clicks.Peek(key)
-	if !ok || now.Sub(c.at) > clickLasts || pass != c.Pass && pass != (PassID{}) && c.Pass != (PassID{}) {
-		return Click{}, false
+	bothHavePasses := by.Pass != PassID{} && c.Pass != PassID{}
+	if !ok || bothHavePasses && by.Pass != c.Pass {
+		return nil, false
 	}
 	s.clicks.Delete(key)
-	return c, true
+	switch {
+	case now.Sub(c.at) >= clickLasts:
+		return nil, false
+	case bothHavePasses, by.Addr.IsValid() && by.Addr == c.Addr:
+		return c.referer, true
+	}
+	return nil, true
 }

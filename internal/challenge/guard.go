@@ -52,7 +52,7 @@ type State struct {
 	totals   map[totalKey]*total
 	notices  []Notice
 	passes   *cache.Cache[PassID, *time.Duration] // when each holder's last page was due
-	clicks   *cache.Cache[uint64, Click]
+	clicks   *cache.Cache[uint64, heldClick]
 	programs *cache.Cache[uint64, *window]       // the pages that each address was served
 	crawling *cache.Cache[uint64, time.Duration] // until when each program is bound
 }
@@ -72,7 +72,7 @@ func NewState() *State {
 	s := &State{
 		seed: maphash.MakeSeed(), epoch: time.Now(),
 		lines: cache.New[uint64, *line](maxLines, maxLinesBytes), crawled: make(map[*line]bool), totals: make(map[totalKey]*total),
-		passes: cache.New[PassID, *time.Duration](maxPasses, 0), clicks: cache.New[uint64, Click](maxClicks, 0),
+		passes: cache.New[PassID, *time.Duration](maxPasses, 0), clicks: cache.New[uint64, heldClick](maxClicks, 0),
 		programs: cache.New[uint64, *window](maxPrograms, 0), crawling: cache.New[uint64, time.Duration](maxCrawlers, 0),
 	}
 	s.lines.OnEvict = func(_ uint64, l *line) { s.setCrawled(l, false) }

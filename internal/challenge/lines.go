@@ -39,7 +39,6 @@ type totalKey struct{ site, pattern string }
 type total struct {
 	totalKey
 	line          int
-	crawled       bool // on one of its hosts; set only for a report
 	shown, clicks uint64
 	warned        bool
 }
@@ -80,8 +79,11 @@ func (g *Guard) Count(v *Hit, now time.Time) (asks bool) {
 		l.add(target, elapsed, g.After)
 		asks = l.exceeds(g.After, elapsed)
 		if asks && g.After > 0 && !s.crawled[l] {
-			l.host, l.limit, l.total = strings.Clone(v.Host), g.After, total
+			l.host, l.total = strings.Clone(v.Host), total
 			s.setCrawled(l, true)
+		}
+		if total == l.total {
+			l.limit = g.After
 		}
 	}
 	if asks {
@@ -162,7 +164,7 @@ func (s *State) setCrawled(l *line, crawled bool) {
 		delete(s.crawled, l)
 	}
 	s.crawls.Store(int32(len(s.crawled)))
-	s.notify(Notice{kind, l.host, l.total.status()})
+	s.notify(Notice{kind, l.host, l.total.status(crawled)})
 }
 
 // A Notice is news of a line for the site's owner.
@@ -199,7 +201,7 @@ func (s *State) Poll(now time.Time) []Notice {
 	for _, t := range s.totals {
 		if !t.warned && t.hitsPeople() {
 			t.warned = true
-			s.notify(Notice{HitsPeople, t.site, t.status()})
+			s.notify(Notice{HitsPeople, t.site, t.status(true)})
 		}
 	}
 	notices := s.notices
@@ -221,8 +223,8 @@ type LineStatus struct {
 	Advice  string `json:"advice,omitempty"`
 }
 
-func (t *total) status() LineStatus {
-	s := LineStatus{Site: t.site, Rule: robots.Rule{Value: t.pattern}.String(), Line: t.line, Crawled: t.crawled, Shown: t.shown, Clicks: t.clicks}
+func (t *total) status(crawled bool) LineStatus {
+	s := LineStatus{Site: t.site, Rule: robots.Rule{Value: t.pattern}.String(), Line: t.line, Crawled: crawled, Shown: t.shown, Clicks: t.clicks}
 	if t.hitsPeople() {
 		s.Advice = `add "except ` + t.pattern + `" to the challenge block`
 	}
@@ -241,8 +243,8 @@ func (s *State) Status() []LineStatus {
 	}
 	all := []LineStatus{}
 	for _, t := range s.totals {
-		if t.crawled = crawled[t]; t.shown+t.clicks > 0 {
-			all = append(all, t.status())
+		if t.shown+t.clicks > 0 {
+			all = append(all, t.status(crawled[t]))
 		}
 	}
 	return all
@@ -251,7 +253,7 @@ func (s *State) Status() []LineStatus {
 // SumLines adds the counts of other processes, the latest first, to this one's. It returns the
 // busiest line first. Only this process knows whether a line is being crawled.
 func SumLines(own, others []LineStatus) []LineStatus {
-	sums := make(map[totalKey]*total)
+	sums, crawled := make(map[totalKey]*total), make(map[*total]bool)
 	for i, l := range slices.Concat(own, others) {
 		key := totalKey{l.Site, strings.TrimPrefix(l.Rule, robots.Rule{}.String())}
 		if sums[key] == nil {
@@ -260,13 +262,13 @@ func SumLines(own, others []LineStatus) []LineStatus {
 		t := sums[key]
 		t.shown, t.clicks = t.shown+l.Shown, t.clicks+l.Clicks
 		if l.Crawled && i < len(own) {
-			t.crawled = true
+			crawled[t] = true
 		}
 	}
 	all := []LineStatus{}
 	for _, t := range sums {
 		if t.shown > 0 {
-			all = append(all, t.status())
+			all = append(all, t.status(crawled[t]))
 		}
 	}
 	slices.SortFunc(all, func(a, b LineStatus) int {

@@ -68,8 +68,8 @@ func Classify(h http.Header, secure bool) Ask {
 
 // HasBrowsersHeaders reports whether a request has headers that browsers send and programs seldom do.
 func HasBrowsersHeaders(h http.Header) bool {
-	return h["Sec-Fetch-Site"] != nil || h["Upgrade-Insecure-Requests"] != nil ||
-		h["Accept-Language"] != nil && (h["Referer"] != nil || AsksForHTML(h))
+	looksOld := h["Accept-Language"] != nil && (h["Referer"] != nil || AsksForHTML(h))
+	return h["Sec-Fetch-Site"] != nil || h["Upgrade-Insecure-Requests"] != nil || looksOld
 }
 
 // sendsFetchHeaders reports whether the browser that a User-Agent names sends

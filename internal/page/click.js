@@ -3,7 +3,7 @@
 	let form = document.getElementById("robots-form"), field = form[0], wanted = location.href,
 		url = wanted.split("#")[0], mark = url + (url.includes("?") ? "&" : "?"), pressed = 0;
 	// The answer to this is the wanted page itself, which needs no cookie and passes every cache.
-	let post = () => { field.value = 3; form.submit() };
+	let post = () => { field.value = 3; form.submit() }, show = to => history.replaceState(null, "", to);
 	form.onsubmit = async event => {
 		event.preventDefault();
 		// The button works again after a while, since the visitor may have stopped the load.
@@ -19,7 +19,8 @@
 		try {
 			let answer = await fetch(url, {method: "POST", body: new URLSearchParams(field.name + "=2"), headers: {"Robots-Referer": document.referrer}});
 			// From another URL, replace loads the page and goes to its fragment, which a reload in Chromium does not.
-			if (answer.status == 204) return history.replaceState(null, "", mark), location.replace(wanted)
+			// If it is a download, this page stays, and gets its URL back.
+			if (answer.status == 204) return show(mark), location.replace(answer.headers.get("Location") || wanted), setTimeout(show, 1e3, wanted)
 		} catch {}
 		post()
 	};

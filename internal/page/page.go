@@ -170,6 +170,9 @@ func (p Page) SetHeader(header http.Header) {
 	} {
 		delete(header, name)
 	}
+	if header["Content-Length"] != nil { // a handler that really compresses takes that away
+		delete(header, "Content-Encoding")
+	}
 	header["Content-Type"] = []string{"text/html; charset=utf-8"}
 	header["X-Robots-Tag"] = []string{"noindex"}
 	if p.policy != "" {

@@ -12,10 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// varnishRules are as many sites have them: cookies are stripped from GET, so that pages can be cached.
+// varnishRules are as many sites have them: queries are sorted and cookies are stripped from GET, so that pages can be cached.
 const varnishRules = `vcl 4.1;
+import std;
 backend default { .host = "%s"; .port = "%s"; }
-sub vcl_recv { if (req.method == "GET") { unset req.http.Cookie; } }
+sub vcl_recv { set req.url = std.querysort(req.url); if (req.method == "GET") { unset req.http.Cookie; } }
 sub vcl_backend_response { if (bereq.method == "GET") { unset beresp.http.Set-Cookie; } }
 `
 
