@@ -18,6 +18,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 )
@@ -175,10 +176,10 @@ func (a *App) scopesOf(name string) []string {
 	if name == "" {
 		return nil
 	}
-	if strings.HasPrefix(name, zonePrefix) {
+	if strings.HasPrefix(name, routes.ZonePrefix) {
 		return []string{name}
 	}
-	scopes := []string{enforce.Site(name), zonePrefix + name}
+	scopes := []string{enforce.Site(name), routes.ZonePrefix + name}
 	for _, c := range a.routes.Chains() {
 		if c.Policy.Zone != "" && c.Policy.Rules.Covers(scopes[0]) {
 			scopes = append(scopes, c.Policy.Zone)

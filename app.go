@@ -16,6 +16,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
@@ -59,6 +60,7 @@ type App struct {
 	state     *state.State
 	routes    *routes.Map
 	shared    *compose.Shared
+	gates     map[*gate.Gate]int // with their numbers
 
 	warnOfMatcher func(error)
 
@@ -168,6 +170,7 @@ func (a *App) run() {
 // takeCharge makes this the config that the process's tables work for.
 func (a *App) takeCharge() {
 	running.Store(a)
+	a.state.Gates.Keep(a.gates)
 	if a.redis != nil {
 		var merge func(bans.Ban) // nil leaves the stream of bans unread
 		if table := a.state.Bans; a.hasTraps {
@@ -185,6 +188,7 @@ func (a *App) poll(now time.Time, turn int) {
 	a.verifier.Renew(now)
 	a.shared.Poll(a.env, now)
 	a.announceCrawls(now)
+	a.announceOverloads()
 	// An edit that keeps a file's size and time shows only if the file is read. The sites
 	// take turns at that, a few in each poll.
 	sites := a.config.Sites.All()

@@ -21,7 +21,7 @@ import (
 // writePage answers a request with the button.
 func (e *enforcer) writePage(w http.ResponseWriter, r *http.Request, d *enforce.Decision) {
 	p := e.page.Draw(page.Content{
-		Language: r.Header.Get("Accept-Language"), Ban: d.Verdict == enforce.Block, Again: isFromItself(r),
+		Language: r.Header.Get("Accept-Language"), Ban: d.Verdict == enforce.Block, Overload: d.Reason == enforce.Overload, Again: isFromItself(r),
 		Rule: d.Cause.String(), Line: d.Cause.Line, Contact: e.Contact,
 	})
 	w.Header()["Content-Length"] = []string{strconv.Itoa(len(p.Body))}
@@ -47,6 +47,9 @@ func (e *enforcer) serveClick(w http.ResponseWriter, r *http.Request, c page.Cli
 		if willBeSentAgain := c.Wants == page.Nothing && r.Referer() == ""; !willBeSentAgain {
 			click = enforce.Clicked
 		}
+	}
+	if click == enforce.Clicked && e.gate != nil {
+		e.gate.CountClick()
 	}
 	// The trap would ban again whoever went on to it.
 	if e.policy.Traps != nil && e.policy.Traps.At(robots.NewTarget(originalTarget(r), nil)) != "" {

@@ -101,6 +101,7 @@ func globalApp(helper httpcaddyfile.Helper) (*App, error) {
 //			page <file>
 //			mode enforce|report
 //		}
+//		people_first [<n>]
 //		contact <text>
 //		handle_errors
 //	}
@@ -150,6 +151,7 @@ func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App) error {
 		"trap":           many(&line.Traps),
 		"ban_for":        positive(&line.BanFor),
 		"challenge":      {parse: line.parseChallenge},
+		"people_first":   {parse: line.parsePeopleFirst},
 		"contact":        {parse: line.parseContact},
 		"handle_errors":  toggle(&line.HandleErrors),
 	})
@@ -166,6 +168,16 @@ func (h *Handler) parseText(d *caddyfile.Dispenser) error {
 func (h *Handler) parseContact(d *caddyfile.Dispenser) error {
 	if h.Contact = strings.Join(d.RemainingArgs(), " "); h.Contact == "" {
 		return d.Err("contact needs a text")
+	}
+	return nil
+}
+
+func (h *Handler) parsePeopleFirst(d *caddyfile.Dispenser) (err error) {
+	h.PeopleFirst = new(PeopleFirst)
+	if args := d.RemainingArgs(); len(args) > 0 {
+		if h.PeopleFirst.Slots, err = strconv.Atoi(args[0]); err != nil || len(args) > 1 || h.PeopleFirst.Slots < 1 {
+			return d.WrapErr(errSlots)
+		}
 	}
 	return nil
 }

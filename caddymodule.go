@@ -1,7 +1,7 @@
 // Package caddyrobots is a Caddy module that serves a site's robots.txt and makes
 // it binding: a known bot that requests a disallowed path gets 403, and one that
 // outruns Crawl-delay gets 429. With the challenge option, the file also binds
-// scrapers that pose as browsers.
+// scrapers that pose as browsers. With people_first, the site stays up under a crawl of open pages.
 //
 // This package only adapts Caddy to package enforce, which decides.
 package caddyrobots
@@ -16,6 +16,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/cli"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
@@ -113,6 +114,9 @@ type Handler struct {
 	// Hold scrapers that pose as browsers to the Disallow lines of the `*` group.
 	Challenge *Challenge `json:"challenge,omitempty"`
 
+	// Keep the site up when the crawl is on pages that stay open.
+	PeopleFirst *PeopleFirst `json:"people_first,omitempty"`
+
 	// Text that refusals show, such as an e-mail address.
 	Contact string `json:"contact,omitempty"`
 
@@ -149,6 +153,7 @@ type enforcer struct {
 	*Handler // their options, added up
 	policy   *enforce.Policy
 	server   *caddyhttp.Server // may be nil
+	gate     *gate.Gate        // nil without people_first
 }
 
 // ServeHTTP refuses a request, answers it with robots.txt, or passes it on.

@@ -16,6 +16,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/preset"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -59,6 +60,13 @@ type Challenge struct {
 
 	// "enforce", the default, or "report": count and log, but show no page.
 	Mode string `json:"mode,omitempty"`
+}
+
+// PeopleFirst keeps a site up under any crawl. When the application is full, requests
+// wait their turn by kind, and a person is at most one click from full speed.
+type PeopleFirst struct {
+	// How many requests the application works on at once. Default: found by experiment.
+	Slots int `json:"slots,omitempty"`
 }
 
 // For gives some bots lines on top of those that they had. The lines are written
@@ -127,6 +135,8 @@ const (
 
 var errTwoSources = errors.New("file and text are two sources of rules; keep one")
 
+var errSlots = fmt.Errorf("people_first takes no argument, or how many requests the application works on at once: a whole number from 1 to %d", gate.MaxSlots)
+
 var zoneName = regexp.MustCompile(`^[\w.-]{0,64}$`)
 
 // add takes in the options of a later directive, or of a later line. Lists add up, and of two single
@@ -149,6 +159,9 @@ func (h *Handler) add(later *Handler) {
 	if later := later.CrawlDelay; later != nil {
 		d := cmp.Or(h.CrawlDelay, new(CrawlDelay))
 		h.CrawlDelay = &CrawlDelay{cmp.Or(later.Burst, d.Burst), cmp.Or(later.Default, d.Default), cmp.Or(later.Max, d.Max), cmp.Or(later.Mode, d.Mode)}
+	}
+	if later := later.PeopleFirst; later != nil {
+		h.PeopleFirst = &PeopleFirst{cmp.Or(later.Slots, cmp.Or(h.PeopleFirst, later).Slots)}
 	}
 	if later.Challenge != nil {
 		h.Challenge = cmp.Or(h.Challenge, new(Challenge))
@@ -177,6 +190,8 @@ func (h *Handler) check(app *App) error {
 		return errors.New("a duration cannot be negative")
 	case !zoneName.MatchString(h.Zone):
 		return fmt.Errorf("zone %q must be a name of up to 64 letters, digits, dots, hyphens or underscores", h.Zone)
+	case h.PeopleFirst != nil && (h.PeopleFirst.Slots < 0 || h.PeopleFirst.Slots > gate.MaxSlots):
+		return errSlots
 	case delay.Burst < 0:
 		return errors.New("burst must be at least 1")
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,9 +22,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// zonePrefix keeps a zone's name apart from any host's.
-const zonePrefix = "zone:"
-
 // newEnforcer makes what acts for a chain of directives. All that could fail was done when each
 // was provisioned.
 func (a *App) newEnforcer(c *routes.Chain) (caddyhttp.MiddlewareHandler, *enforce.Policy, *site.Source) {
@@ -33,6 +31,13 @@ func (a *App) newEnforcer(c *routes.Chain) (caddyhttp.MiddlewareHandler, *enforc
 	source := options.newSource(a.addUp(c.Lines()))
 	if e.Challenge != nil {
 		e.policy.Challenge = e.newGuard(source.Additions.Presets)
+	}
+	if name, slots := c.Gate(); name != "" {
+		e.gate, e.policy.GateOption = a.state.Gates.Get(name, slots), "people_first"
+		if slots > 0 {
+			e.policy.GateOption += " " + strconv.Itoa(slots)
+		}
+		a.gates[e.gate] = max(a.gates[e.gate], slots)
 	}
 	return e, e.policy, source
 }
@@ -147,7 +152,7 @@ func (h *Handler) newPolicy() *enforce.Policy {
 		p.Exempt = h.isExempt
 	}
 	if h.Zone != "" {
-		p.Zone = zonePrefix + h.Zone
+		p.Zone = routes.ZonePrefix + h.Zone
 	}
 	if h.Grace != nil {
 		p.Grace = time.Duration(*h.Grace)

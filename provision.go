@@ -20,6 +20,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/page"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
@@ -52,6 +53,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 		before.config.Sites.Remember(time.Now())
 	}
 	a.routes, a.shared = routes.NewMap(ctx, a.state.Sites, a.newEnforcer), compose.NewShared(&a.state.Lists)
+	a.gates = make(map[*gate.Gate]int)
 	a.env = source.Env{Context: a.state.Context, Storage: a.config.Storage, Log: a.log}
 	err = errors.Join(a.loadVerifier(), a.loadKeys(), registerMetrics(ctx),
 		a.events.On("started", onEvent(a.run)), a.events.On("stopping", onEvent(a.stopping)))
@@ -177,6 +179,7 @@ func (h *Handler) Directive() *routes.Directive {
 	if h.directive == nil {
 		h.directive = &routes.Directive{
 			Handler: h, HasOptions: asKey(h) != "", Mode: h.Mode, ExemptRaw: h.ExemptRaw,
+			Zone: h.Zone, HasGate: h.PeopleFirst != nil, Slots: cmp.Or(h.PeopleFirst, new(PeopleFirst)).Slots,
 			Source: asKey(&Handler{File: h.File, Text: h.Text}),
 			Lines:  asKey(&Handler{Disallow: h.Disallow, Presets: h.Presets, For: h.For, Include: h.Include, Traps: h.Traps}),
 		}

@@ -16,25 +16,34 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 const plainText = "text/plain; charset=utf-8"
 
-// respond shows a decision to the access log, and carries it out.
+// respond answers a request as was decided, or lets it go on.
 func (e *enforcer) respond(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+	if d.Gate.Lane != gate.None {
+		return e.throughGate(w, r, d, next)
+	}
+	return e.carryOut(w, r, d, next)
+}
+
+// carryOut shows a final decision to the access log, and acts on it.
+func (e *enforcer) carryOut(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
 	e.publish(r, d)
 	if !d.Enforced {
 		return e.pass(w, r, d, next)
+	}
+	if d.RetryAfter > 0 {
+		w.Header()["Retry-After"] = []string{wholeSeconds(d.RetryAfter)}
 	}
 	//exhaustive:enforce
 	switch d.Verdict {
 	case enforce.Allow:
 		return e.pass(w, r, d, next)
-	case enforce.Throttle:
-		w.Header()["Retry-After"] = []string{wholeSeconds(d.RetryAfter)}
-		return e.refuse(w, r, d)
-	case enforce.Block:
+	case enforce.Throttle, enforce.Block:
 		return e.refuse(w, r, d)
 	case enforce.Challenge:
 		e.writePage(w, r, d)
@@ -76,7 +85,7 @@ func (e *enforcer) passWatched(w http.ResponseWriter, r *http.Request, d enforce
 
 // refuse answers a request that must not reach the site.
 func (e *enforcer) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Decision) error {
-	if d.Bot == "" {
+	if d.Bot == "" && d.Verdict == enforce.Block {
 		// It may be a person, who needs the page's button whatever handle_errors says.
 		e.writePage(w, r, d)
 		return nil
@@ -108,6 +117,8 @@ func explain(d *enforce.Decision) string {
 		cause = d.Cause.String() + " (line " + strconv.Itoa(d.Cause.Line) + " of /robots.txt)"
 	}
 	switch {
+	case d.Reason == enforce.Overload:
+		return "This site is overloaded. Please retry in " + wholeSeconds(d.RetryAfter) + " s: " + d.Cause.String() + " (a setting of this site)"
 	case d.Reason == enforce.TargetTooLong:
 		return d.Bot + " sent a URL of over 16 KiB, too long to check against /robots.txt"
 	case d.Reason == enforce.CrawlDelay:

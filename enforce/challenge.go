@@ -141,8 +141,3 @@ func (f *facts) countHit(r *ruling) {
 		r.verdict, r.reason = Challenge, NoPass
 	}
 }
-
-// beginsVisit reports whether a person's request is for a page, and so says that more will follow.
-func (f *facts) beginsVisit(r *ruling, target robots.Target) bool {
-	return f.Challenge != nil && f.Visits != nil && f.isPerson() && !r.isDownload && f.isPageRequest(target)
-}

@@ -24,7 +24,7 @@ func (f *facts) commit(r *ruling) {
 	case r.onLine:
 		f.countHit(r)
 	case r.spendsPass:
-		f.Challenge.Spend(f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), f.now)
+		f.Challenge.Spend(f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), true, f.now)
 	case r.binds != challenge.Program{}:
 		f.Challenge.Bind(r.binds, f.now)
 	}
@@ -34,16 +34,15 @@ func (f *facts) commit(r *ruling) {
 	if f.inTrap {
 		f.Advisor.route(f.peer())
 	}
-	if f.Ledger != nil && r.verdict != "" && (r.verdict != Allow || !f.isPerson()) {
-		f.Ledger.Add(f.kind(r), f.now)
-	}
 }
 
-// kind returns what a ruling is counted as.
-func (f *facts) kind(r *ruling) stats.Kind {
-	d := f.decision(r)
+// Count adds a decision to the ledger. Decide does that itself, but for a request that has yet to meet the gate.
+func (p *Policy) Count(d *Decision, site string, now time.Time) {
+	if p.Ledger == nil || d.Verdict == "" {
+		return
+	}
 	kind := stats.Kind{
-		Site: f.Rules.Label(f.Site), Bot: stats.Other, Category: string(d.Category), Identity: string(d.Identity),
+		Site: p.Rules.Label(site), Bot: stats.Other, Category: string(d.Category), Identity: string(d.Identity),
 		Verdict: string(d.Verdict), Reason: string(d.Reason), Enforced: d.Enforced,
 	}
 	if d.Listed {
@@ -52,7 +51,7 @@ func (f *facts) kind(r *ruling) stats.Kind {
 	if d.Verdict != Allow {
 		kind.RuleKey, kind.RuleValue, kind.Line = d.Cause.Key, d.Cause.Value, d.Cause.Line
 	}
-	return kind
+	p.Ledger.Add(kind, now)
 }
 
 const maxAssets = 256

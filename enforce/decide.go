@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -18,7 +19,7 @@ const maxTarget = 16 << 10
 func (p *Policy) Concerns(client *bots.Client, header http.Header) bool {
 	mayBeBot := !client.IsPerson() || client.Suffix != "" || p.Unmasker != nil || header["Signature-Agent"] != nil
 	mayBeTrapped := p.Traps != nil && client.Browser
-	return mayBeBot || mayBeTrapped || p.Challenge != nil
+	return mayBeBot || mayBeTrapped || p.Challenge != nil || p.GateOption != ""
 }
 
 // Decide returns what should happen to a request that came at now. It writes no
@@ -49,8 +50,9 @@ func (p *Policy) Decide(r *Request, now time.Time) Decision {
 		f.commit(&ruling)
 	}
 	d := f.decision(&ruling)
-	if f.beginsVisit(&ruling, target) {
-		d.Visit = f.visit()
+	f.onward(&d, target)
+	if !r.DryRun && d.Gate.Lane == gate.None {
+		p.Count(&d, r.Site, now)
 	}
 	return d
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/internal/visit"
 )
@@ -129,6 +131,7 @@ const (
 	CrawlDelay    Reason = "crawl_delay"
 	NoPass        Reason = "no_pass"  // it is for a page on a crawled line
 	Crawling      Reason = "crawling" // it is from a program that has crawled
+	Overload      Reason = "overload" // it waited at the gate in vain
 )
 
 // A Decision is the outcome for one request. The zero value is that for a
@@ -157,7 +160,12 @@ type Decision struct {
 	// Visit, unless it is zero, is to be noted in [Policy.Visits] if the request goes on to the site.
 	Visit visit.Key
 
-	watch watch
+	// Gate is the request at the gate of people_first. If its lane is none, it does not go there.
+	Gate gate.Request
+
+	pass   challenge.PassID
+	isPage bool
+	watch  watch
 }
 
 // A Cause is the line that led to a decision. The zero value is none.
@@ -179,10 +187,10 @@ func (d *Decision) Status() int {
 	switch {
 	case d.Reason == TargetTooLong:
 		return http.StatusRequestURITooLong
+	case d.Verdict == Throttle || d.Reason == Overload:
+		return http.StatusTooManyRequests
 	case d.Verdict == Block || d.Verdict == Challenge:
 		return http.StatusForbidden
-	case d.Verdict == Throttle:
-		return http.StatusTooManyRequests
 	}
 	return http.StatusOK
 }

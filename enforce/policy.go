@@ -58,6 +58,9 @@ type Policy struct {
 	// Zone, unless it is empty, stands for the site in budgets and bans.
 	Zone string
 
+	// GateOption is people_first as the config has it, or empty. It needs Visits.
+	GateOption string
+
 	Report      bool // refuse nothing
 	ReportDelay bool // throttle nothing
 

@@ -214,3 +214,14 @@ func BenchmarkManyStars(b *testing.B) {
 		b.ReportMetric(peakMiB(b, pid), fmt.Sprint(stars, "-a-line:MiB"))
 	}
 }
+
+// BenchmarkPeopleFirst is BenchmarkChallenge with people_first, and an application that keeps up.
+func BenchmarkPeopleFirst(b *testing.B) {
+	const site = "robots {\nchallenge\npeople_first\ndisallow ai_training\n}\n"
+	people := corpus.Browsers(b)
+	versus.Run(b,
+		loaded(b, "bare", "", people, openPath, false),
+		loaded(b, "people", site, people, openPath, false),
+		loaded(b, "pass", site, people, openPath, false),
+		loaded(b, "refused", site, []string{gptbot, "CCBot/2.0 (https://commoncrawl.org/faq/)"}, openPath, true))
+}

@@ -69,6 +69,9 @@ type Store interface {
 	// Redirect notes that a bot is being sent to a URL, which is given as a hash. hop counts the
 	// redirects in a row, from 1.
 	Redirect(key Key, url uint64, hop int, now time.Time)
+
+	// Refund gives back a request that was admitted at a delay, and then not served.
+	Refund(key Key, delay time.Duration)
 }
 
 // FollowWithin is how long after a redirect its URL is free.
@@ -120,6 +123,16 @@ func (m *Memory) Redirect(key Key, url uint64, hop int, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.redirects.Set(hash, redirect{hop, now.Sub(m.epoch) + FollowWithin}, 0)
+}
+
+// Refund implements [Store].
+func (m *Memory) Refund(key Key, delay time.Duration) {
+	hash := maphash.Comparable(m.seed, key)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if last, ok := m.budgets.Peek(hash); ok {
+		*last -= delay
+	}
 }
 
 // Follow uses up the redirect to a URL, and returns its hop, or 0 if there is none.

@@ -194,10 +194,10 @@ func (a *auditor) add(e *entry) {
 // record adds a request and the decision on it to the report.
 func (a *auditor) record(r *request, d *enforce.Decision) {
 	refused := d.Verdict != "" && d.Verdict != enforce.Allow
-	if !a.report.Replayed && refused && d.Category == bots.Browser {
+	if !a.report.Replayed && refused && d.Category == bots.Browser && d.Reason != enforce.Overload {
 		a.report.AddToLine(r.Request, r.addr(), d.Cause, d.Verdict == enforce.Challenge)
 	}
-	if !r.closed && (!refused || d.Verdict == enforce.Throttle) {
+	if !r.closed && (!refused || d.Verdict == enforce.Throttle || d.Reason == enforce.Overload) {
 		a.shapes.add(&r.entry)
 	}
 	a.report.Record(r.Request, d)

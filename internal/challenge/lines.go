@@ -44,7 +44,8 @@ type total struct {
 }
 
 // A pass is good for a person's pace: this many pages at once, and then one a second.
-const passBurst = 120
+// A page's parts cost a fraction of that.
+const passBurst, pageCost, partCost = 120, time.Second, time.Second / 20
 
 func (g *Guard) lineKey(v *Hit) uint64 {
 	return maphash.Comparable(g.State.seed, [2]string{v.Scope, v.Pattern})
@@ -74,7 +75,7 @@ func (g *Guard) Count(v *Hit, now time.Time) (asks bool) {
 		total.clicks++
 	case v.Pass != PassID{}:
 		asks = l.exceeds(g.After, elapsed) || g.After == 0
-		asks = asks && s.spend(v.Pass, elapsed)
+		asks = asks && s.spend(v.Pass, pageCost, elapsed)
 	default:
 		l.add(target, elapsed, g.After)
 		asks = l.exceeds(g.After, elapsed)
@@ -120,8 +121,8 @@ func (s *State) total(site, pattern string) *total {
 	return s.totals[key]
 }
 
-// spend takes a page from a pass's budget, and reports whether there was none.
-func (s *State) spend(id PassID, now time.Duration) (tooFast bool) {
+// spend takes from a pass's budget, and reports whether there was none.
+func (s *State) spend(id PassID, cost, now time.Duration) (tooFast bool) {
 	due, ok := s.passes.Get(id)
 	if !ok {
 		due = new(now)
@@ -130,7 +131,7 @@ func (s *State) spend(id PassID, now time.Duration) (tooFast bool) {
 	if isSpent(*due, now) {
 		return true
 	}
-	*due = max(*due, now) + time.Second
+	*due = max(*due, now) + cost
 	return false
 }
 
@@ -145,12 +146,15 @@ func (g *Guard) IsWithinPace(id PassID, now time.Time) bool {
 	return id != PassID{} && (!ok || !isSpent(*due, now.Sub(s.epoch)))
 }
 
-// Spend takes a page from a pass's budget.
-func (g *Guard) Spend(id PassID, now time.Time) {
-	s := g.State
+// Spend takes a page or a part of one from a pass's budget, and reports whether it had that.
+func (g *Guard) Spend(id PassID, isPage bool, now time.Time) bool {
+	s, cost := g.State, partCost
+	if isPage {
+		cost = pageCost
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.spend(id, now.Sub(s.epoch))
+	return !s.spend(id, cost, now.Sub(s.epoch))
 }
 
 func (s *State) setCrawled(l *line, crawled bool) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
@@ -59,9 +61,9 @@ func printStatus(out *output, status report.Status) {
 		out.line("%s", p)
 	}
 	out.line("Since %s:", status.Since.Format(time.RFC3339))
-	rows := [][]string{botHeader("VERIFIED", "IMPOSTORS", "CHALLENGED")}
+	rows := [][]string{botHeader("VERIFIED", "IMPOSTORS", "CHALLENGED", "TURNED AWAY")}
 	for _, b := range status.Bots {
-		rows = append(rows, botRow(b, number(b.Verified), number(b.Impostors), number(b.Challenged)))
+		rows = append(rows, botRow(b, number(b.Verified), number(b.Impostors), number(b.Challenged), number(b.TurnedAway)))
 	}
 	out.table(rows)
 
@@ -78,6 +80,7 @@ func printStatus(out *output, status report.Status) {
 	}
 
 	printLines(out, status.Lines)
+	printGates(out, status.Gates)
 
 	out.line("")
 	for _, list := range status.Lists {
@@ -106,6 +109,34 @@ func printLines(out *output, lines []challenge.LineStatus) {
 	for _, l := range lines {
 		if l.Advice != "" {
 			out.line("People see the button on %s: %s.", l.Site, l.Advice)
+		}
+	}
+}
+
+func printGates(out *output, gates []gate.Status) {
+	if len(gates) == 0 {
+		return
+	}
+	out.line("")
+	rows := [][]string{{"PEOPLE FIRST", "OVERLOADED", "SLOTS", "IN USE", "PEAK", "WAITING", "LONGEST WAIT", "TURNED AWAY", "CLICKS"}}
+	for _, g := range gates {
+		slots := strconv.Itoa(g.Slots)
+		if g.Slots == 0 {
+			slots = "not needed yet"
+		} else if !g.Given {
+			slots += " (found)"
+		}
+		rows = append(rows, []string{
+			g.Site, yesNo(g.Overloaded), slots, strconv.Itoa(g.InUse), strconv.Itoa(g.Peak), strconv.Itoa(g.Waiting),
+			fmt.Sprintf("%.1f s", g.Wait), number(g.TurnedAway), number(g.Clicks),
+		})
+	}
+	out.table(rows)
+	for _, g := range gates {
+		for _, l := range g.Lanes {
+			if l.TurnedAway > 0 {
+				out.line("Turned away on %s from the lane %s: %s", g.Site, l.Lane, number(l.TurnedAway))
+			}
 		}
 	}
 }

@@ -53,7 +53,7 @@ var BuiltIn = sync.OnceValue(func() *Template {
 	return t
 })
 
-// Parse reads a template, and checks that it draws both kinds of page with a button.
+// Parse reads a template, and checks that it draws each kind of page with a button.
 func Parse(name, text string) (*Template, error) {
 	parsed, err := template.New(name).Parse(text)
 	if err != nil {
@@ -62,7 +62,7 @@ func Parse(name, text string) (*Template, error) {
 	t := &Template{template: parsed, drawn: cache.NewLocked[Content, []byte](256, 1<<20)}
 	all, _ := languages()
 	for _, w := range all {
-		for _, c := range []Content{{Rule: "Disallow: /a", Line: 1, Contact: "a"}, {Ban: true, Rule: "Disallow: /a"}} {
+		for _, c := range []Content{{Rule: "Disallow: /a", Line: 1, Contact: "a"}, {Ban: true, Rule: "Disallow: /a"}, {Overload: true, Rule: "people_first"}} {
 			c.Language = w.Lang
 			page, err := t.draw(c)
 			if err != nil {
@@ -79,7 +79,8 @@ func Parse(name, text string) (*Template, error) {
 // Content is what one page says.
 type Content struct {
 	Language string // the request's Accept-Language
-	Ban      bool   // the visitor's address is banned; otherwise a line is crawled
+	Ban      bool   // the visitor's address is banned
+	Overload bool   // the site is overloaded; with neither, a line is crawled
 	Again    bool   // the request may have followed a click, so that another GET would not help
 	Rule     string
 	Line     int
@@ -90,7 +91,7 @@ type Content struct {
 type fields struct {
 	Lang, Dir, Title, Text, Cookie string
 	Form                           template.HTML
-	Ban                            bool
+	Ban, Overload                  bool
 	Rule                           string
 	Line                           int
 	Contact, ContactLabel          string
@@ -115,10 +116,12 @@ func (t *Template) draw(c Content) ([]byte, error) {
 	w := wordsFor(c.Language)
 	f := fields{
 		Lang: w.Lang, Dir: w.Dir, Title: w.Title, Text: w.Challenge, Cookie: w.Cookie, Form: template.HTML(c.form(w)),
-		Ban: c.Ban, Rule: c.Rule, Line: c.Line, Contact: c.Contact, ContactLabel: w.Contact,
+		Ban: c.Ban, Overload: c.Overload, Rule: c.Rule, Line: c.Line, Contact: c.Contact, ContactLabel: w.Contact,
 	}
 	if c.Ban {
 		f.Text, f.Cookie = w.Ban, ""
+	} else if c.Overload {
+		f.Text = w.Overload
 	}
 	if len(f.Rule) > maxRule {
 		f.Rule = strings.ToValidUTF8(f.Rule[:maxRule], "") + "…"
@@ -187,8 +190,8 @@ func (p Page) SetHeader(header http.Header) {
 var languagesFile []byte
 
 type words struct {
-	Lang, Dir                                      string
-	Title, Challenge, Ban, Button, Cookie, Contact string
+	Lang, Dir                                                string
+	Title, Challenge, Ban, Overload, Button, Cookie, Contact string
 }
 
 var languages = sync.OnceValues(func() ([]words, language.Matcher) {

@@ -13,9 +13,9 @@ func TestEveryLanguageIsWholeAndSmall(t *testing.T) {
 	all, _ := languages()
 	assert.Len(t, all, 16)
 	for _, w := range all {
-		assert.NotContains(t, []string{w.Dir, w.Title, w.Challenge, w.Ban, w.Button, w.Cookie, w.Contact}, "", w.Lang)
-		for _, ban := range []bool{false, true} {
-			page := show(Content{Language: w.Lang, Ban: ban, Rule: strings.Repeat("r", 5000), Line: 12345, Contact: "webmaster@example.com"})
+		assert.NotContains(t, []string{w.Dir, w.Title, w.Challenge, w.Ban, w.Overload, w.Button, w.Cookie, w.Contact}, "", w.Lang)
+		for kind := range 3 {
+			page := show(Content{Language: w.Lang, Ban: kind == 1, Overload: kind == 2, Rule: strings.Repeat("r", 5000), Line: 12345, Contact: "webmaster@example.com"})
 			assert.Contains(t, page, w.Title)
 			assert.Less(t, len(page), 3000, w.Lang)
 			assert.NotRegexp(t, `(?i)src=|href=|url\(|http-equiv`, page)

@@ -61,6 +61,15 @@ end
 return {wait, last - now, 0}
 `)
 
+// refundScript takes a delay off a budget, if that is still there.
+var refundScript = redis.NewScript(`
+local last = tonumber(redis.call('GET', KEYS[1]))
+if last then
+	redis.call('SET', KEYS[1], string.format('%.0f', last - ARGV[1]), 'KEEPTTL')
+end
+return 0
+`)
+
 // A Store is a [ratelimit.Store] on a Redis server.
 type Store struct {
 	address string
@@ -155,6 +164,16 @@ func (s *Store) Redirect(key ratelimit.Key, url uint64, hop int, now time.Time) 
 		s.local.Forget(key) // the next hop may be another instance's, and the one after it ours
 		s.await(name, func(ctx context.Context) ([]int64, error) {
 			return nil, client.Set(ctx, redirectKey(name, url), hop, ratelimit.FollowWithin).Err()
+		})
+	}
+}
+
+// Refund implements [ratelimit.Store]. It waits at most 50 ms.
+func (s *Store) Refund(key ratelimit.Key, delay time.Duration) {
+	s.local.Refund(key, delay)
+	if client, name := s.usable(), budgetKey(key); client != nil {
+		s.await(name, func(ctx context.Context) ([]int64, error) {
+			return nil, refundScript.Run(ctx, client, []string{name}, delay.Microseconds()).Err()
 		})
 	}
 }

@@ -34,6 +34,15 @@ var (
 	shownDesc     = describe("challenge_pages_total", "Challenge pages shown, by Disallow line.", "site", "rule")
 	clicksDesc    = describe("challenge_clicks_total", "Presses of the challenge's button, by Disallow line.", "site", "rule")
 	crawledDesc   = describe("line_crawled", "Whether a Disallow line is being crawled.", "site", "rule")
+
+	overloadedDesc = describe("overloaded", "Whether people_first is holding requests back.", "site")
+	slotsDesc      = describe("gate_slots", "The number that people_first was given or last found.", "site")
+	inUseDesc      = describe("gate_slots_in_use", "Requests that have a slot.", "site")
+	waitingDesc    = describe("gate_waiting", "Requests that wait for a slot.", "site", "lane")
+	waitedDesc     = describe("gate_waited_total", "Requests that got a slot after a wait.", "site", "lane")
+	waitedForDesc  = describe("gate_waited_seconds_total", "The time that those requests waited.", "site", "lane")
+	turnedAwayDesc = describe("gate_turned_away_total", "Requests that waited in vain.", "site", "lane")
+	gateClicksDesc = describe("gate_clicks_total", "Presses of the button in an overload.", "site")
 )
 
 // A Collector reads the running server at each scrape. Its counters are the process's own, so
@@ -111,6 +120,19 @@ func (c Collector) Collect(ch chan<- prometheus.Metric) {
 		counter(shownDesc, line.Shown, line.Site, line.Rule)
 		counter(clicksDesc, line.Clicks, line.Site, line.Rule)
 		gauge(crawledDesc, flag(line.Crawled), line.Site, line.Rule)
+	}
+	gates, _ := server.gates()
+	for _, g := range gates {
+		gauge(overloadedDesc, flag(g.Overloaded), g.Site)
+		gauge(slotsDesc, int64(g.Slots), g.Site)
+		gauge(inUseDesc, int64(g.InUse), g.Site)
+		counter(gateClicksDesc, g.Clicks, g.Site)
+		for _, l := range g.Lanes {
+			gauge(waitingDesc, int64(l.Waiting), g.Site, l.Lane)
+			counter(waitedDesc, l.Waited, g.Site, l.Lane)
+			counter(turnedAwayDesc, l.TurnedAway, g.Site, l.Lane)
+			ch <- prometheus.MustNewConstMetric(waitedForDesc, prometheus.CounterValue, l.WaitedFor, g.Site, l.Lane)
+		}
 	}
 	if status.Redis != nil {
 		gauge(storeUpDesc, flag(status.Redis.Up))

@@ -9,6 +9,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -79,10 +80,11 @@ type Status struct {
 	Redis    *redis.Health          `json:"redis,omitempty"`
 	Bans     int                    `json:"bans"`
 	Lines    []challenge.LineStatus `json:"lines"` // on which the challenge was shown
+	Gates    []gate.Status          `json:"gates"` // of people_first, in this process
 	Problems []Problem              `json:"problems"`
 }
 
-// A Problem is something in the config that makes the module do less than it seems to.
+// A Problem is something that the owner should act on, or know of.
 type Problem struct {
 	Site    string      `json:"site"` // empty for the whole config
 	Kind    ProblemKind `json:"kind"`
@@ -122,6 +124,7 @@ type BotCounts struct {
 	Disallowed uint64        `json:"disallowed"`
 	TooFast    uint64        `json:"too_fast"`
 	Challenged uint64        `json:"challenged,omitempty"`
+	TurnedAway uint64        `json:"turned_away,omitempty"` // in an overload, for breaking no rule
 	ReadRobots bool          `json:"read_robots_txt"`
 	Verified   uint64        `json:"verified,omitempty"`
 	Impostors  uint64        `json:"impostors,omitempty"`
@@ -131,12 +134,14 @@ type BotCounts struct {
 func (b *BotCounts) Add(verdict enforce.Verdict, reason enforce.Reason, identity verify.Identity, n uint64) {
 	b.Requests += n
 	b.ReadRobots = b.ReadRobots || reason == enforce.RobotsTxt
-	switch verdict {
-	case enforce.Block:
+	switch {
+	case reason == enforce.Overload:
+		b.TurnedAway += n
+	case verdict == enforce.Block:
 		b.Disallowed += n
-	case enforce.Throttle:
+	case verdict == enforce.Throttle:
 		b.TooFast += n
-	case enforce.Challenge:
+	case verdict == enforce.Challenge:
 		b.Challenged += n
 	}
 	switch identity {
@@ -147,7 +152,7 @@ func (b *BotCounts) Add(verdict enforce.Verdict, reason enforce.Reason, identity
 	}
 }
 
-// Refused returns the number of requests that enforcement refuses.
+// Refused returns the number of requests that are refused for breaking a rule.
 func (b BotCounts) Refused() uint64 { return b.Disallowed + b.TooFast + b.Challenged }
 
 // Compare orders bots with the worst offender first.

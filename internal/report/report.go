@@ -36,7 +36,8 @@ type Report struct {
 	Disallowed  uint64    `json:"disallowed"`
 	TooFast     uint64    `json:"too_fast"`
 	Challenged  uint64    `json:"challenged"`
-	Unenforced  uint64    `json:"unenforced"` // refusals that were only reported
+	TurnedAway  uint64    `json:"turned_away"` // by people_first
+	Unenforced  uint64    `json:"unenforced"`  // refusals that were only reported
 
 	// What enforcement would remove, the shares from 0 to 1.
 	RemovedBytes      uint64  `json:"removed_bytes"`
@@ -162,7 +163,7 @@ func (r *Report) add(at time.Time, d *enforce.Decision, n uint64) *Bot {
 	}
 	b := r.bot(d)
 	b.Add(d.Verdict, d.Reason, d.Identity, n)
-	if d.Verdict == enforce.Allow {
+	if d.Verdict == enforce.Allow || d.Reason == enforce.Overload {
 		return b
 	}
 	if d.Identity != verify.Impostor {
@@ -223,6 +224,7 @@ func (r *Report) Finish() {
 		r.Disallowed += b.Disallowed
 		r.TooFast += b.TooFast
 		r.Challenged += b.Challenged
+		r.TurnedAway += b.TurnedAway
 		if b.Category == bots.Search && b.genuine > 0 {
 			engines = append(engines, fmt.Sprintf("%s (%d of %d requests)", b.Name, b.genuine, b.Requests))
 		}

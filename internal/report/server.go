@@ -11,6 +11,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -53,7 +54,8 @@ func (s *Server) health(now time.Time) Status {
 
 func (s *Server) status(counts state.Counts, now time.Time) Status {
 	status := s.health(now)
-	status.Problems = append([]Problem{}, s.Problems...)
+	gates, problems := s.gates()
+	status.Gates, status.Problems = gates, append(append([]Problem{}, problems...), s.Problems...)
 	status.Since, status.Bots, status.Lines = counts.Since, countBots(counts.Series), counts.Lines
 	load := make(map[string]uint64)
 	for _, series := range counts.Series {
@@ -94,7 +96,11 @@ func (s *Server) Report(name, period string, scopes []string, now time.Time) *Re
 		live.Status.Sites = slices.DeleteFunc(live.Status.Sites, func(s site.Status) bool {
 			return !place.Covers(s.Site) && !slices.Contains(strings.Split(s.Site, ", "), name) && s.Site != name
 		})
-		live.Status.Problems = slices.DeleteFunc(live.Status.Problems, func(p Problem) bool { return !slices.ContainsFunc(strings.Split(p.Site, ", "), place.Covers) })
+		isOthers := func(site string) bool {
+			return !slices.ContainsFunc(hostsOf(site), place.Covers) && !slices.Contains(scopes, site)
+		}
+		live.Status.Problems = slices.DeleteFunc(live.Status.Problems, func(p Problem) bool { return isOthers(p.Site) })
+		live.Status.Gates = slices.DeleteFunc(live.Status.Gates, func(g gate.Status) bool { return isOthers(g.Site) })
 		live.Status.Lines = slices.DeleteFunc(live.Status.Lines, func(l challenge.LineStatus) bool { return l.Site != name })
 	}
 	live.Bans = Bans{Total: len(held), Bans: held[:min(len(held), maxShown)]}
@@ -133,7 +139,7 @@ func newLiveReport(live *Live, all []stats.Series, now time.Time) *Report {
 			}
 			r.Requests += hour.Count
 			r.add(hour.Start(), &d, hour.Count)
-			if d.Category == bots.Browser {
+			if d.Category == bots.Browser && d.Reason != enforce.Overload {
 				l := r.line(s.Site, d.Cause)
 				if l.Requests += hour.Count; d.Verdict == enforce.Challenge {
 					l.Challenged += hour.Count

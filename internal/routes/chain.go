@@ -26,6 +26,10 @@ type Directive struct {
 	Source     string // its file or text; empty if it has neither
 	Lines      string // equal for directives that add the same lines, and empty for none
 
+	Zone    string
+	HasGate bool
+	Slots   int // of its gate; 0 if it gives no number
+
 	// Its exemptions, before and after they are provisioned.
 	ExemptRaw caddyhttp.RawMatcherSets
 	Exempt    caddyhttp.MatcherSets

@@ -95,11 +95,16 @@ var noDirective = report.Problem{
 // called while the config is being provisioned.
 func (m *Map) Validate() error {
 	isForDirective := len(m.ctx.Modules()) > 1 // the app is being loaded inside a handler
+	var chains []*Chain
 	for _, p := range m.plans() {
 		if p.err != nil {
 			return p.err
 		}
 		m.log(p.problems...)
+		chains = append(chains, p.chains...)
+	}
+	if err := checkGates(chains); err != nil {
+		return err
 	}
 	for _, server := range m.servers() {
 		// Caddy has no hook between provisioning and serving, and buildAll changes the proxies.

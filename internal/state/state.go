@@ -16,6 +16,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
+	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
@@ -44,6 +45,7 @@ type State struct {
 	Keys       *challenge.Keyring // unless the config has a secret
 	Verified   *verify.Cache
 	Visits     *visit.Table
+	Gates      gate.Table
 	Ledger     stats.Ledger // of this process alone
 
 	cancel  context.CancelFunc

@@ -66,10 +66,10 @@ func serve(tb testing.TB, cmd *exec.Cmd, address string) {
 	testenv.Start(tb, cmd, address)
 }
 
-// startPHP starts php-fpm with four workers, and returns its address.
+// startPHP starts php-fpm with three workers, and returns its address.
 func startPHP(tb testing.TB, dir string) string {
 	address, config := testenv.FreeAddress(tb), filepath.Join(dir, "fpm.conf")
-	write(tb, config, fmt.Sprintf("[global]\nerror_log = %s/fpm.log\n[www]\nlisten = %s\npm = static\npm.max_children = 4\n", dir, address))
+	write(tb, config, fmt.Sprintf("[global]\nerror_log = %s/fpm.log\n[www]\nlisten = %s\npm = static\npm.max_children = 3\n", dir, address))
 	fpm := testenv.Program(tb, "php-fpm", "php-fpm8.2", "php-fpm8.4", "/usr/sbin/php-fpm8.2", "/usr/sbin/php-fpm8.4")
 	serve(tb, exec.Command(fpm, "--nodaemonize", "--allow-to-run-as-root", "--fpm-config", config, "-d", "opcache.validate_timestamps=0"), address)
 	return address

@@ -46,6 +46,12 @@ func Run(t *testing.T, open func(*testing.T) (store ratelimit.Store, advance fun
 		assert.InDelta(t, want, got, float64(time.Minute))
 	}
 	for name, test := range map[string]func(*testing.T, *bench){
+		"a refund gives back one request": func(t *testing.T, b *bench) {
+			require.Zero(t, b.take(delay, 1))
+			b.store.Refund(ratelimit.Key{Site: "a.test", Bot: "bot"}, delay)
+			assert.Zero(t, b.take(delay, 1))
+			about(t, delay, b.take(delay, 1))
+		},
 		"a refusal spends nothing, and a retry passes": func(t *testing.T, b *bench) {
 			require.Zero(t, b.take(delay, 1))
 			b.sleep(time.Hour)

@@ -1,0 +1,406 @@
+package gate
+
+import (
+	"math"
+	"time"
+)
+
+// A remembered latency drifts, and blames a crawl for a slow database. So it only raises a suspicion,
+// and a trial decides. A trial holds the gate at k slots, at 2k, at k again and at k/4, and measures the
+// answers at each of these levels. The application is full only if their time follows the slots both
+// up and down, which no one change in its speed can mimic. Otherwise k is doubled, until nobody waits.
+//
+// Until that proof, lanes that are as quiet as usual do not wait at all, and only one that is swamped
+// turns anyone away.
+//
+// After it, the levels go down until the answers stop getting faster. Little's law then gives the number:
+// the answers a second of the full application, times the time of an answer that did not queue.
+const (
+	markedly   = 1.4                    // the factor by which times must differ
+	noticeable = 100 * time.Millisecond // an application that answers faster is not overloaded
+
+	minCeiling = 32 // a trial begins when a lane has this many slots, or four times its usual number
+	busy       = 8  // or when this many are in use, and the answers are slow,
+	busyBeats  = 5  // for this many seconds
+
+	// A trial ends, and lets everyone in, before it has held anyone this long or this many at once.
+	trialPatience, maxOnTrial = 25 * time.Second, 16_384
+
+	unprovedPatience = 10 * time.Second
+
+	restFor = 30 * time.Second // between trials of a number that was found
+)
+
+type phase uint8
+
+const (
+	watching phase = iota
+	atK
+	at2K
+	atKAgain
+	descending
+	resting
+)
+
+// A search finds the number of slots. Its zero value watches.
+type search struct {
+	phase  phase
+	slots  int
+	proved bool
+	found  int           // the last number that was, for reports
+	since  time.Duration // when the phase began
+
+	// What is usual.
+	quiet, quietPage average       // the time of an answer while few slots are in use
+	recent           time.Duration // the mean time of the last beat's answers
+	sum              time.Duration
+	count            int
+	slowBeats        int
+	nextSlowBeats    int // after which the application is tried again, if it stays slow
+
+	trial
+	floor float64 // the seconds of an answer that did not queue, when the number was last found
+}
+
+// A trial is the levels that are compared.
+type trial struct {
+	lane       Lane // only one is measured, since its requests are alike
+	k          int
+	level      int // counts the levels, so that an answer is credited to its own
+	sample     sample
+	overdue    int // of this level
+	lastWaiter time.Duration
+
+	first, doubled, previous sample
+	rate                     float64 // the answers a second of the full application
+
+	// What happened since the first level was measured.
+	demand            int // at that time
+	firstEnded        time.Duration
+	arrivals, answers int
+	output            float64 // those answers, scaled up by the slots of other lanes
+
+	isLikely  bool // the first three levels have said that the application is full
+	maxDemand int  // past which the trial itself is the cause of the queue; 0 if it cannot be
+}
+
+// A sample is the answers of one level.
+type sample struct{ n, seconds, logs, squares, company float64 }
+
+func (s *sample) add(took time.Duration, company int) {
+	log := math.Log(max(took, time.Microsecond).Seconds())
+	*s = sample{s.n + 1, s.seconds + took.Seconds(), s.logs + log, s.squares + log*log, s.company + float64(company)}
+}
+
+func (s sample) mean() float64 { return s.seconds / s.n }
+
+// typical returns the geometric mean, which a few slow answers hardly move.
+func (s sample) typical() float64 { return math.Exp(s.logs / s.n) }
+
+func (s sample) slots() float64 { return s.company / s.n }
+
+func (s sample) isSlowerThan(other sample) bool { return s.typical() > markedly*other.typical() }
+
+// isPrecise reports whether the typical time is known to about 8%.
+func (s sample) isPrecise() bool {
+	variance := s.squares/s.n - math.Pow(s.logs/s.n, 2)
+	return variance/s.n < 0.08*0.08
+}
+
+func (s *search) isMeasuring() bool { return s.phase != watching && s.phase != resting }
+
+func (s *search) isSlow() bool { return s.recent > max(2*s.quiet.mean, noticeable) }
+
+func (g *Gate) demand() int { return g.inUse + g.waiting }
+
+// share returns the slots that a lane may have whatever a trial does to another.
+func (l *lane) share() int { return max(4, int(2*l.usual)) }
+
+// isSwamped reports whether a lane's requests have multiplied, and their answers have slowed as well.
+// A slow database or a welcome crowd does only one of the two. A slow application takes minutes to
+// prove full, and would be lost if all who had waited were let in meanwhile.
+func (g *Gate) isSwamped(kind Lane) bool {
+	l := &g.lanes[kind]
+	return float64(l.arrived) > 3*l.usualArrived && l.arrived > 2*l.admitted && l.usualTime() > max(4*g.search.quiet.mean, noticeable)
+}
+
+func (g *Gate) hasRoomUnproved(kind Lane) bool {
+	s, l := &g.search, &g.lanes[kind]
+	switch {
+	case s.phase == watching:
+		return l.inUse < int(l.ceiling)
+	case kind == s.lane:
+		return g.inUse < s.slots || l.inUse < (s.slots+1)/2
+	}
+	return g.inUse < s.slots || l.inUse < l.share()
+}
+
+// learn takes in an answer. held says that its request still had its slot.
+func (g *Gate) learn(t *Ticket, took time.Duration, held bool, now time.Duration) {
+	s := &g.search
+	if held {
+		s.sum, s.count = s.sum+took, s.count+1
+	}
+	if held && t.company < busy && s.phase == watching {
+		s.quiet.add(took)
+		if t.Lane.isForPages() {
+			s.quietPage.add(took)
+		}
+	}
+	if !s.isMeasuring() || t.Lane != s.lane {
+		return
+	}
+	s.answers, s.output = s.answers+1, s.output+float64(t.company)/float64(t.alike)
+	if t.level != s.level {
+		return
+	}
+	s.sample.add(took, t.company)
+	// The first answers of a level are its fastest, so more slots need more of them.
+	least, most := max(24, s.slots/2), 400
+	if s.proved {
+		least, most = max(32, s.slots), 80 // the number rests on these, but no proof does
+	}
+	if n := int(s.sample.n); n >= least && (n >= most || s.sample.isPrecise()) {
+		g.judgeLevel(now)
+	}
+}
+
+// An average is the mean of about the last 32 values, or 0 if there were none.
+type average struct {
+	mean time.Duration
+	n    int
+}
+
+func (a *average) add(value time.Duration) {
+	a.n = min(a.n+1, 32)
+	a.mean += (value - a.mean) / time.Duration(a.n)
+}
+
+// watch keeps up with what is usual, and begins a trial if the application has long been slow and busy.
+// A crowd that waits for its answers never reaches a ceiling.
+func (g *Gate) watch(now time.Duration) {
+	s := &g.search
+	if s.count > 0 {
+		s.recent, s.sum, s.count = s.sum/time.Duration(s.count), 0, 0
+		if s.recent < s.quiet.mean {
+			s.quiet.add(s.recent)
+		}
+	}
+	if s.slowBeats++; g.demand() < busy || !s.isSlow() {
+		s.slowBeats, s.nextSlowBeats = 0, 0
+	}
+	if g.given > 0 || s.phase != watching {
+		return
+	}
+	for i := range g.lanes {
+		l := &g.lanes[i]
+		if s.slowBeats == 0 {
+			l.usual += (float64(l.inUse) - l.usual) / 10
+			l.usualArrived += (float64(l.arrived) - l.usualArrived) / 10
+		}
+		l.ceiling = max(minCeiling, 4*l.usual, min(l.ceiling, max(0.995*l.ceiling, 2*float64(l.inUse))))
+	}
+	if lane := g.busiestLane(now); s.slowBeats >= max(busyBeats, s.nextSlowBeats) && g.lanes[lane].inUse >= g.inUse/3 {
+		s.nextSlowBeats = min(2*s.slowBeats, s.slowBeats+600)
+		g.beginTrial(lane, g.inUse*2/5, now)
+		s.maxDemand = g.inUse * 3 / 2
+	}
+}
+
+// busiestLane returns the lane that a trial should measure. Crawlers get no turn beside another flood.
+func (g *Gate) busiestLane(now time.Duration) Lane {
+	busiest := Page
+	for l := Page; l < laneCount; l++ {
+		isStarved := l == Crawler && g.lanes[busiest].stands(now)
+		if a, b := &g.lanes[l], &g.lanes[busiest]; a.inUse+a.waiting > b.inUse+b.waiting && !isStarved {
+			busiest = l
+		}
+	}
+	return busiest
+}
+
+// noteWaiter takes in a request that has found no slot.
+func (g *Gate) noteWaiter(t *Ticket, now time.Duration) {
+	s := &g.search
+	if g.given == 0 && s.phase == watching {
+		k := g.lanes[t.Lane].inUse
+		for l := range laneCount {
+			if l != t.Lane {
+				k += min(g.lanes[l].inUse, g.lanes[l].share())
+			}
+		}
+		g.beginTrial(t.Lane, k, now)
+	}
+	if t.Lane == s.lane {
+		s.arrivals++
+	}
+}
+
+// pickSample marks a request that has waited, if it meets the application at the level that is being measured.
+func (g *Gate) pickSample(t *Ticket) {
+	if s := &g.search; s.isMeasuring() && 100*t.company >= 85*s.slots {
+		t.level = s.level
+	}
+}
+
+// noteOverdue takes in a request that has given its slot back unanswered. Long-polls can prove nothing.
+func (g *Gate) noteOverdue(t *Ticket, now time.Duration) {
+	s := &g.search
+	if s.isMeasuring() && !s.proved && t.Lane == s.lane {
+		if s.overdue++; s.overdue > s.slots/2 {
+			s.k = 4 * max(s.k, s.slots)
+			g.beginLevel(atK, s.k, now)
+		}
+	}
+}
+
+func (g *Gate) beginTrial(lane Lane, k int, now time.Duration) {
+	s := &g.search
+	s.trial = trial{lane: lane, k: k, level: s.level, lastWaiter: now}
+	g.beginLevel(atK, k, now)
+}
+
+func (g *Gate) beginLevel(p phase, slots int, now time.Duration) {
+	s := &g.search
+	s.phase, s.slots, s.since = p, min(max(slots, 1), MaxSlots), now
+	s.level, s.sample, s.overdue = s.level+1, sample{}, 0
+}
+
+// checkTrial ends a trial or a rest that has no more use, or has lasted too long.
+func (g *Gate) checkTrial(now time.Duration) {
+	s := &g.search
+	if s.phase == watching {
+		return
+	}
+	if g.waiting > 0 {
+		s.lastWaiter = now
+	}
+	switch idle := now - s.lastWaiter; {
+	case s.maxDemand > 0 && g.demand() > s.maxDemand && s.lane != Crawler:
+		if s.phase <= at2K {
+			s.quiet.mean = s.recent
+		}
+		g.endTrial()
+	case !s.proved && s.isLikely && (g.longestWait(now) > unprovedPatience || g.waiting > maxOnTrial):
+		s.proved = true // the fourth level cannot be waited for
+	case !s.proved && (g.longestWait(now) > trialPatience || g.waiting > maxOnTrial):
+		g.news.lastGaveUp = now
+		g.lanes[s.lane].ceiling = 2 * float64(g.demand())
+		g.endTrial()
+	case s.phase == resting && idle < 10*time.Second:
+		if now-s.since > restFor {
+			g.beginTrial(g.busiestLane(now), s.slots, now)
+		}
+	case idle > time.Second:
+		g.endTrial()
+	case g.hasFloodMoved(now):
+		g.beginTrial(g.busiestLane(now), min(s.k, s.slots), now)
+	case s.proved && now-s.since > restFor && s.sample.n > 0:
+		g.judgeLevel(now)
+	}
+}
+
+// hasFloodMoved reports whether the lane that is being measured will give no more samples.
+func (g *Gate) hasFloodMoved(now time.Duration) bool {
+	s := &g.search
+	if s.lane == Crawler && g.lanes[Crawler].waiting > 0 {
+		return g.busiestLane(now) != Crawler
+	}
+	return g.waiting > 0 && g.lanes[s.lane].waiting == 0 && now-s.since > 5*time.Second
+}
+
+// endTrial goes back to watching, with room for all that wait.
+func (g *Gate) endTrial() {
+	s := &g.search
+	if l := &g.lanes[s.lane]; !s.proved && s.phase <= at2K {
+		l.ceiling = max(l.ceiling, float64(s.slots))
+		for i := range g.lanes {
+			l := &g.lanes[i]
+			l.ceiling = max(l.ceiling, 1.5*float64(l.inUse+l.waiting))
+		}
+	}
+	s.phase, s.slots, s.proved, s.floor = watching, 0, false, 0
+}
+
+// judgeLevel goes on from a level that has been measured.
+func (g *Gate) judgeLevel(now time.Duration) {
+	s := &g.search
+	this := s.sample
+	switch s.phase {
+	case atK:
+		g.tryDouble(this, now)
+	case at2K:
+		if this.isSlowerThan(s.first) && this.mean() > noticeable.Seconds() {
+			s.doubled = this
+			g.beginLevel(atKAgain, s.k, now)
+			return
+		}
+		if isUnmoved := this.typical() < 1.1*s.first.typical(); isUnmoved && !s.proved {
+			s.quiet.mean = max(s.quiet.mean, s.recent)
+		}
+		s.k, s.isLikely = 2*s.k, false
+		g.tryDouble(this, now)
+	case atKAgain:
+		g.judgeReturn(this, now)
+	default:
+		g.judgeDescent(this, now)
+	}
+}
+
+// tryDouble takes a sample as the first level's, and goes on to the second.
+func (g *Gate) tryDouble(first sample, now time.Duration) {
+	s := &g.search
+	s.first, s.firstEnded, s.demand, s.arrivals, s.answers, s.output = first, now, g.demand(), 0, 0, 0
+	g.beginLevel(at2K, 2*s.k, now)
+}
+
+// judgeReturn goes on from the third level.
+func (g *Gate) judgeReturn(this sample, now time.Duration) {
+	s := &g.search
+	s.rate = s.output / (now - s.firstEnded).Seconds()
+	isGrowing := float64(s.arrivals) > 1.3*float64(s.answers)
+	switch {
+	case !s.doubled.isSlowerThan(this):
+		s.k, s.isLikely = 2*s.k, false
+		g.beginLevel(atK, s.k, now)
+	case s.proved && this.mean() < markedly*s.floor:
+		g.rest(min(s.floor, (this.mean()+s.first.mean())/2), now)
+	case s.proved:
+		s.previous = this
+		g.beginLevel(descending, s.k/2, now)
+	case !isGrowing && (s.slowBeats < busyBeats || 5*g.demand() < 4*s.demand):
+		g.tryDouble(this, now) // it may be a burst that is being worked off
+	default:
+		// A steady crowd that grows when it is held back is one that the application was keeping up with.
+		if s.maxDemand = 0; !isGrowing && g.longestWait(now) < Page.patience() {
+			s.maxDemand = g.demand() * 3 / 2
+		}
+		s.previous, s.isLikely = this, true
+		g.beginLevel(descending, (s.k+2)/4, now)
+	}
+}
+
+// judgeDescent goes on from a level below k.
+func (g *Gate) judgeDescent(this sample, now time.Duration) {
+	s := &g.search
+	if !s.proved && !s.previous.isSlowerThan(this) {
+		s.k *= 2
+		g.tryDouble(s.doubled, now)
+		return
+	}
+	s.proved = true
+	// While requests queue in the application, fewer slots give as many answers.
+	if stillQueues := this.slots()/this.mean() > 0.55*s.rate; stillQueues && s.slots > 1 {
+		g.beginLevel(descending, max(s.slots/4, min(s.slots/2, 2)), now)
+		return
+	}
+	g.rest(this.mean(), now)
+}
+
+// rest holds the gate at the number that follows from the seconds of an answer that did not queue.
+func (g *Gate) rest(floor float64, now time.Duration) {
+	s := &g.search
+	g.beginLevel(resting, int(s.rate*floor+0.25), now)
+	s.floor, s.found = floor, s.slots
+}
+
