@@ -41,7 +41,7 @@ type CrawlDelay struct {
 
 // Challenge makes the Disallow lines of the `*` group bind scrapers that pose as
 // browsers. While a line is being crawled, a visitor who wants one of its pages
-// must press a button once. Open pages and search engines are never challenged.
+// must press a button once. Search engines are never challenged, and open pages only under PeopleFirst.
 type Challenge struct {
 	// How many different URLs of one line may be asked for in a minute before the
 	// line counts as crawled. With 0 the button is always shown. Default: 30.

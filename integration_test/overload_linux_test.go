@@ -109,7 +109,7 @@ func (t *trial) read(d time.Duration) float64 {
 			wait = math.Inf(1)
 		}
 		waits = append(waits, wait)
-		time.Sleep(rand.N(100 * time.Millisecond))
+		time.Sleep(200*time.Millisecond + rand.N(300*time.Millisecond)) // within the pace of a pass
 	}
 	slices.Sort(waits)
 	return waits[len(waits)/2]

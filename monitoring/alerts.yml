@@ -37,3 +37,10 @@ groups:
           severity: warning
         annotations:
           summary: "People see the button on {{ $labels.site }} for {{ $labels.rule }}. Add an except line."
+      - alert: RobotsOverloadLasts
+        expr: caddy_robots_overloaded == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.site }} has been overloaded for an hour, so newcomers may see the button."
