@@ -63,9 +63,9 @@ func (s *server) begin(userAgent, target string, headers ...string) <-chan int {
 }
 
 // fill takes a slot until the application is opened.
-func (s *server) fill(a *stall, headers ...string) <-chan int {
+func (s *server) fill(a *stall) <-chan int {
 	before := a.held.Load()
-	status := s.begin(gptbot, "/hold", headers...)
+	status := s.begin(gptbot, "/hold")
 	eventually(s.t, func() bool { return a.held.Load() > before })
 	return status
 }

@@ -15,19 +15,32 @@ func IsType(mediaType string) bool {
 }
 
 // files are the extensions of what people download.
-var files = strings.Fields(`7z apk appimage bin bundle bz2 deb dmg exe gz img iso jar lz msi pkg rar rpm tar tbz tbz2 tgz txz whl xz zip zst
+var files = setOf(`7z apk appimage bin bundle bz2 deb dmg exe gz img iso jar lz msi pkg rar rpm tar tbz tbz2 tgz txz whl xz zip zst
 	asc bib csv diff ics json md5 patch ris sha1 sha256 sha512 sig sql torrent tsv txt vcf xml
 	doc docx epub mobi odg odp ods odt pdf ppt pptx ps rtf xls xlsx
 	avi flac m4a mkv mov mp3 mp4 ogg ogv opus tif tiff wav webm`)
 
+func setOf(words string) map[string]bool {
+	set := make(map[string]bool)
+	for word := range strings.FieldsSeq(words) {
+		set[word] = true
+	}
+	return set
+}
+
 // fileFolders are the parts of a path below which any name is a file's.
-var fileFolders = []string{"/raw/", "/plain/", "/download/", "/downloads/", "/attachment/", "/attachments/"}
+var fileFolders = setOf("raw plain download downloads attachment attachments")
 
 // IsFile reports whether path is that of an archive, a document, an image or the like.
 func IsFile(path []byte) bool {
-	extension := path[bytes.LastIndexByte(path, '.')+1:]
-	return IsPath(path) || slices.ContainsFunc(files, func(file string) bool { return bytes.EqualFold(extension, []byte(file)) }) ||
-		slices.ContainsFunc(fileFolders, func(folder string) bool { return bytes.Contains(path, []byte(folder)) })
+	last := bytes.LastIndexByte(path, '/')
+	for folder := range bytes.SplitSeq(path[:max(last, 0)], []byte("/")) {
+		if fileFolders[string(folder)] {
+			return true
+		}
+	}
+	dot := bytes.LastIndexByte(path, '.')
+	return dot > last && (files[string(bytes.ToLower(path[dot+1:]))] || IsPath(path))
 }
 
 // IsPath reports whether path is that of a style, script, font or image.

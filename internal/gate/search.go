@@ -103,7 +103,7 @@ func (s sample) isSlowerThan(other sample) bool { return s.typical() > markedly*
 
 // isPrecise reports whether the typical time is known to about 8%.
 func (s sample) isPrecise() bool {
-	variance := s.squares/s.n - math.Pow(s.logs/s.n, 2)
+	variance := (s.squares - s.logs*s.logs/s.n) / s.n
 	return variance/s.n < 0.08*0.08
 }
 

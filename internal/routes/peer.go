@@ -20,10 +20,12 @@ var forwardingHeaders = []string{"X-Forwarded-For", "Forwarded", "Cf-Connecting-
 func PeerOf(r *http.Request) verify.Peer {
 	const maxFields = 48 // each may cost a lookup
 	server, _ := r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	remote, _ := netip.ParseAddrPort(r.RemoteAddr) // a Unix socket has none
 	p := verify.Peer{Addr: ClientAddr(r), ViaTrusted: IsTrusted(r)}
-	// Unless it is strict, Caddy also takes the address of another trusted proxy for the client's.
-	p.IsProxy = p.ViaTrusted && (p.Addr == plain(remote.Addr()) || server.TrustedProxiesStrict == 0 && verify.IsPublic(p.Addr) && trusts(server, p.Addr))
+	if p.ViaTrusted {
+		remote, _ := netip.ParseAddrPort(r.RemoteAddr) // a Unix socket has none
+		// Unless it is strict, Caddy also takes the address of another trusted proxy for the client's.
+		p.IsProxy = p.Addr == plain(remote.Addr()) || server.TrustedProxiesStrict == 0 && verify.IsPublic(p.Addr) && trusts(server, p.Addr)
+	}
 	fields := 0
 	for field := range forwardingFields(r.Header, server) {
 		if fields++; fields > maxFields {
