@@ -50,7 +50,7 @@ func (p *Policy) Decide(r *Request, now time.Time) Decision {
 		f.commit(&ruling)
 	}
 	d := f.decision(&ruling)
-	f.onward(&d, target)
+	f.onward(&d, &ruling, target)
 	if !r.DryRun && d.Gate.Lane == gate.None {
 		p.Count(&d, r.Site, now)
 	}

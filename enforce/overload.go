@@ -15,13 +15,13 @@ import (
 const retryOverload = 10 * time.Second
 
 // onward adds to a decision what a request that goes on to the site needs on its way.
-func (f *facts) onward(d *Decision, target robots.Target) {
-	if d.Enforced && d.Verdict != Allow || f.Challenge == nil && f.GateOption == "" {
+func (f *facts) onward(d *Decision, r *ruling, target robots.Target) {
+	isRefused, hasNoUse := d.Enforced && d.Verdict != Allow, f.Challenge == nil && f.GateOption == ""
+	if isRefused || hasNoUse {
 		return
 	}
 	isPage := f.isPerson() && f.isPageRequest(target)
-	isDownload := isPage && f.isDownload(target)
-	if isPage && !isDownload && f.Challenge != nil && f.Visits != nil {
+	if isPage && !r.isDownload && f.Challenge != nil && f.Visits != nil {
 		d.Visit = f.visit()
 	}
 	if f.GateOption == "" || d.Reason == RobotsTxt || robots.IsRobotsTxt(f.Target) || isOpen(f.Target, target) || f.isExempt() {
@@ -48,7 +48,7 @@ func (f *facts) onward(d *Decision, target robots.Target) {
 		d.Gate = d.Gate.Passing(gate.HasPass)
 	default:
 		d.pass, d.isPage = f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), isPage
-		d.Gate.Lane = f.browsersLane(d.Gate.Lane, isDownload, target)
+		d.Gate.Lane = f.browsersLane(d.Gate.Lane, isPage && f.isDownload(target), target)
 	}
 }
 

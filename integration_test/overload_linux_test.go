@@ -17,12 +17,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/apps"
 )
+
+const readersAddress = "203.0.113.9"
 
 // A pool is an application with some workers, whose pages take 100 ms on average.
 type pool struct {
@@ -35,6 +38,9 @@ func startPool(b *testing.B, workers int) (*pool, string) {
 	p, ended := &pool{workers: make(chan struct{}, workers)}, b.Context().Done()
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		took := time.Duration(float64(100*time.Millisecond)*math.Exp(0.3*rand.NormFloat64()-0.045)) * time.Duration(max(p.slowed.Load(), 1))
+		if strings.HasPrefix(r.Header.Get("X-Forwarded-For"), readersAddress) {
+			took = 100 * time.Millisecond // so that only the wait differs
+		}
 		if r.URL.Path == "/poll" {
 			took = 25 * time.Second
 		} else {
@@ -99,7 +105,7 @@ func (t *trial) read(d time.Duration) float64 {
 	var waits []float64
 	for n, end := 0, time.Now().Add(d); time.Now().Before(end); n++ {
 		start := time.Now()
-		resp, _ := t.try(chrome, t.article(n), opensPage(t.host, from("203.0.113.9"), t.cookie)...)
+		resp, _ := t.try(chrome, t.article(n), opensPage(t.host, from(readersAddress), t.cookie)...)
 		wait := time.Since(start).Seconds()
 		if strings.Contains(resp.body, "robots-form") {
 			t.cookie, _, _ = strings.Cut("Cookie: "+t.post(t.article(n), "robots_continue=2", t.host).header.Get("Set-Cookie"), ";")
@@ -245,7 +251,9 @@ func BenchmarkNoCrawl(b *testing.B) {
 							sides.Go(func() { happens(ctx, s, p) })
 						}
 						start := time.Now()
-						if _, err := s.try(chrome, "/", opensPage(anyAddress(n))...); err == nil && n >= 1000 {
+						resp, _ := s.try(chrome, "/", opensPage(anyAddress(n))...)
+						assert.Equal(b, http.StatusOK, resp.status)
+						if n >= 1000 {
 							waits[i].Add(int64(time.Since(start)))
 						}
 					})

@@ -93,9 +93,10 @@ func (g *Gate) TryEnter(t *Ticket) bool {
 
 func (g *Gate) tryEnter(t *Ticket, now time.Duration) bool {
 	t.gate = g
+	isAnothersTurn := g.lanes[t.Lane].waiting > 0 || t.Lane == Crawler && g.waiting > 0 && g.isProved()
 	if t.Lane.passes() {
 		g.news.excuse = t.Excuse
-	} else if g.lanes[t.Lane].waiting > 0 || t.Lane == Crawler && g.waiting > 0 && g.isProved() || !g.hasRoom(t.Lane) {
+	} else if isAnothersTurn || !g.hasRoom(t.Lane) {
 		return false
 	}
 	g.lanes[t.Lane].arrived++
@@ -183,11 +184,33 @@ func (g *Gate) hasRoom(l Lane) bool {
 		return g.hasRoomUnproved(l)
 	}
 	slots := g.slots()
-	if g.lanes[l].isFlooded && !g.search.isMeasuring() {
+	if g.lanes[l].isFlooded && !g.search.isMeasuring() && !g.hasCalmWaiter() {
 		slots -= (slots + 1) / 4 // so that people find a worker free
 	}
 	// However many pass, the lanes keep one slot between them.
-	return g.inUse < slots || g.inUse == g.passed()
+	return g.inUseFor(l) < slots || g.inUse == g.passed()
+}
+
+// hasCalmWaiter reports whether a lane waits that is not flooded. It would take every slot that a flooded one left.
+func (g *Gate) hasCalmWaiter() bool {
+	for l := Page; l < Crawler; l++ {
+		if lane := &g.lanes[l]; lane.waiting > 0 && !lane.isFlooded && !lane.hasPolls {
+			return true
+		}
+	}
+	return false
+}
+
+// inUseFor returns the slots that count against a lane. Long-polls would keep them all taken, and
+// cost the application nothing, so a lane that has some counts only against itself.
+func (g *Gate) inUseFor(kind Lane) int {
+	inUse := g.inUse
+	for l := range laneCount {
+		if l != kind && g.lanes[l].hasPolls {
+			inUse -= g.lanes[l].inUse
+		}
+	}
+	return inUse
 }
 
 // passed returns the slots of requests that never wait.
@@ -198,8 +221,9 @@ func (g *Gate) admit(t *Ticket, now time.Duration) {
 	g.inUse++
 	l.inUse++
 	l.admitted++
-	t.state, t.since, t.company, t.alike = holding, now, g.inUse, l.inUse
-	t.watched = g.given == 0 && !t.Lane.passes() && t.Lane != Write && (g.search.phase != watching || len(g.ghosts) >= manyGhosts)
+	t.state, t.since, t.company, t.alike = holding, now, g.inUseFor(t.Lane), l.inUse
+	needsTimes := g.given == 0 && (g.search.phase != watching || len(g.ghosts) >= manyGhosts)
+	t.watched = needsTimes && !t.Lane.passes() && t.Lane != Write
 	l.holders.push(t)
 	g.news.peak = max(g.news.peak, g.inUse)
 }
@@ -283,8 +307,8 @@ func (g *Gate) holdFor(l Lane, now time.Duration) time.Duration {
 	}
 	hold := max(shortestHold, 10*g.search.quietPage.mean)
 	fastest, slowest := g.lanes[l].answerTimes(now)
-	switch {
-	case l != Write && l != Visit && !l.passes() && (g.search.proved || g.lanes[l].isFlooded):
+	switch isStranger := l == Part || l == Program; {
+	case isStranger && (g.search.proved || g.lanes[l].isFlooded):
 		hold = max(hold, 3*slowest)
 	case g.search.isMeasuring():
 		hold = max(hold, 3*fastest) // only a request that others overtake is a long-poll
@@ -299,6 +323,9 @@ func (g *Gate) takeBackSlots(now time.Duration) {
 			t := holders.first
 			g.release(t)
 			t.state = overdue
+			if !l.isForPages() {
+				g.lanes[l].hasPolls, g.lanes[l].lastOverdue = true, now
+			}
 			g.noteOverdue(t, now)
 		}
 	}

@@ -90,9 +90,13 @@ type lane struct {
 	arrived, admitted int // lately; each beat halves them
 	isFlooded         bool
 
+	hasPolls    bool // some of its requests have lately outlasted their slots
+	lastOverdue time.Duration
+
 	// See search.go.
 	usual, ceiling float64 // of the slots in use
 	usualArrived   float64
+	quiet          average // the time of an answer while few slots are in use
 
 	waited, turnedAway uint64
 	waitedFor          time.Duration
@@ -115,6 +119,7 @@ func (l *lane) stands(now time.Duration) bool {
 // beat finds whether far more is asked of the lane than it is given.
 func (l *lane) beat(now time.Duration) {
 	l.isFlooded = l.stands(now) && l.arrived > 2*l.admitted
+	l.hasPolls = l.hasPolls && now-l.lastOverdue < LongestHold
 	l.arrived, l.admitted = l.arrived/2, l.admitted/2
 }
 
@@ -149,10 +154,11 @@ func (l *lane) queueOf(name string) int {
 // join has a request wait.
 func (g *Gate) join(t *Ticket, now time.Duration) {
 	l := &g.lanes[t.Lane]
-	if l.queueOf(t.Name) < 0 {
-		l.queues = append(l.queues, &queue{name: t.Name, lastShort: now})
+	i := l.queueOf(t.Name)
+	if i < 0 {
+		i, l.queues = len(l.queues), append(l.queues, &queue{name: t.Name})
 	}
-	q := l.queues[l.queueOf(t.Name)]
+	q := l.queues[i]
 	if q.length <= g.slots() {
 		q.lastShort = now
 	}

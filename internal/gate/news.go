@@ -9,8 +9,8 @@ const (
 	calmAfter = 30 * time.Second
 	// A search engine is being turned away for as long as its refusals are closer than this.
 	engineGap, engineLimit = 10 * time.Minute, time.Hour
-	// A click is taken for the answer to a button that the gate gave this lately.
-	clickWithin = 10 * time.Minute
+	// For this long a click may be the answer to the gate's button, and a trial that gave up is reported.
+	recallFor = 10 * time.Minute
 )
 
 // A Trouble is something that a site's owner should hear of.
@@ -59,7 +59,7 @@ func (n *news) noteRefusal(r Request, now time.Duration) {
 func (g *Gate) CountClick() {
 	now := g.lock()
 	defer g.unlock(now)
-	if isWithin(g.news.lastButton, clickWithin, now) {
+	if isWithin(g.news.lastButton, recallFor, now) {
 		g.news.clicks++
 	}
 }
@@ -87,7 +87,7 @@ func (g *Gate) gatherNews(now time.Duration) {
 		EnginesRefused: isWithin(n.lastEngine, engineGap, now) && n.lastEngine-n.engineSince >= engineLimit,
 		FullOfBrowsers: isFilled && n.excuse == NoChallenge,
 		FullInReport:   isFilled && n.excuse == Reporting,
-		NumberUnknown:  isWithin(n.lastGaveUp, engineGap, now) && !g.isProved(),
+		NumberUnknown:  isWithin(n.lastGaveUp, recallFor, now) && !g.isProved(),
 	} {
 		if !lasts {
 			n.since[trouble] = 0

@@ -26,6 +26,9 @@ const (
 	// A trial ends, and lets everyone in, before it has held anyone this long or this many at once.
 	trialPatience, maxOnTrial = 25 * time.Second, 16_384
 
+	growing = 1.3  // the arrivals for each answer, past which a queue is not being worked off
+	idling  = 0.55 // the share of the full rate, below which no request queues in the application
+
 	unprovedPatience = 10 * time.Second
 
 	restFor = 30 * time.Second // between trials of a number that was found
@@ -47,6 +50,7 @@ type search struct {
 	phase  phase
 	slots  int
 	proved bool
+	level  int           // counts the levels, so that an answer is credited to its own
 	found  int           // the last number that was, for reports
 	since  time.Duration // when the phase began
 
@@ -55,6 +59,7 @@ type search struct {
 	recent           time.Duration // the mean time of the last beat's answers
 	sum              time.Duration
 	count            int
+	calmBeats        int // in all
 	slowBeats        int
 	nextSlowBeats    int // after which the application is tried again, if it stays slow
 
@@ -66,7 +71,6 @@ type search struct {
 type trial struct {
 	lane       Lane // only one is measured, since its requests are alike
 	k          int
-	level      int // counts the levels, so that an answer is credited to its own
 	sample     sample
 	overdue    int // of this level
 	lastWaiter time.Duration
@@ -80,8 +84,7 @@ type trial struct {
 	arrivals, answers int
 	output            float64 // those answers, scaled up by the slots of other lanes
 
-	isLikely  bool // the first three levels have said that the application is full
-	maxDemand int  // past which the trial itself is the cause of the queue; 0 if it cannot be
+	maxDemand int // past which the trial itself is the cause of the queue; 0 if it cannot be
 }
 
 // A sample is the answers of one level.
@@ -121,7 +124,9 @@ func (l *lane) share() int { return max(4, int(2*l.usual)) }
 // prove full, and would be lost if all who had waited were let in meanwhile.
 func (g *Gate) isSwamped(kind Lane) bool {
 	l := &g.lanes[kind]
-	return float64(l.arrived) > 3*l.usualArrived && l.arrived > 2*l.admitted && l.usualTime() > max(4*g.search.quiet.mean, noticeable)
+	knowsUsual := g.search.calmBeats >= 10 && l.quiet.n > 0
+	hasMultiplied := float64(l.arrived) > 3*l.usualArrived && l.arrived > 2*l.admitted
+	return knowsUsual && hasMultiplied && l.usualTime() > max(4*l.quiet.mean, noticeable)
 }
 
 func (g *Gate) hasRoomUnproved(kind Lane) bool {
@@ -130,9 +135,9 @@ func (g *Gate) hasRoomUnproved(kind Lane) bool {
 	case s.phase == watching:
 		return l.inUse < int(l.ceiling)
 	case kind == s.lane:
-		return g.inUse < s.slots || l.inUse < (s.slots+1)/2
+		return g.inUseFor(kind) < s.slots || l.inUse < (s.slots+1)/2
 	}
-	return g.inUse < s.slots || l.inUse < l.share()
+	return g.inUseFor(kind) < s.slots || l.inUse < l.share()
 }
 
 // learn takes in an answer. held says that its request still had its slot.
@@ -143,6 +148,7 @@ func (g *Gate) learn(t *Ticket, took time.Duration, held bool, now time.Duration
 	}
 	if held && t.company < busy && s.phase == watching {
 		s.quiet.add(took)
+		g.lanes[t.Lane].quiet.add(took)
 		if t.Lane.isForPages() {
 			s.quietPage.add(took)
 		}
@@ -191,6 +197,9 @@ func (g *Gate) watch(now time.Duration) {
 	}
 	if g.given > 0 || s.phase != watching {
 		return
+	}
+	if s.slowBeats == 0 {
+		s.calmBeats++
 	}
 	for i := range g.lanes {
 		l := &g.lanes[i]
@@ -246,17 +255,20 @@ func (g *Gate) pickSample(t *Ticket) {
 // noteOverdue takes in a request that has given its slot back unanswered. Long-polls can prove nothing.
 func (g *Gate) noteOverdue(t *Ticket, now time.Duration) {
 	s := &g.search
-	if s.isMeasuring() && !s.proved && t.Lane == s.lane {
-		if s.overdue++; s.overdue > s.slots/2 {
-			s.k = 4 * max(s.k, s.slots)
-			g.beginLevel(atK, s.k, now)
-		}
+	if !s.isMeasuring() || t.Lane != s.lane {
+		return
+	}
+	if s.overdue++; s.overdue > s.slots/2 && s.proved {
+		g.endTrial()
+	} else if s.overdue > s.slots/2 {
+		s.k = 4 * max(s.k, s.slots)
+		g.beginLevel(atK, s.k, now)
 	}
 }
 
 func (g *Gate) beginTrial(lane Lane, k int, now time.Duration) {
 	s := &g.search
-	s.trial = trial{lane: lane, k: k, level: s.level, lastWaiter: now}
+	s.trial = trial{lane: lane, k: k, lastWaiter: now}
 	g.beginLevel(atK, k, now)
 }
 
@@ -281,8 +293,6 @@ func (g *Gate) checkTrial(now time.Duration) {
 			s.quiet.mean = s.recent
 		}
 		g.endTrial()
-	case !s.proved && s.isLikely && (g.longestWait(now) > unprovedPatience || g.waiting > maxOnTrial):
-		s.proved = true // the fourth level cannot be waited for
 	case !s.proved && (g.longestWait(now) > trialPatience || g.waiting > maxOnTrial):
 		g.news.lastGaveUp = now
 		g.lanes[s.lane].ceiling = 2 * float64(g.demand())
@@ -312,8 +322,8 @@ func (g *Gate) hasFloodMoved(now time.Duration) bool {
 // endTrial goes back to watching, with room for all that wait.
 func (g *Gate) endTrial() {
 	s := &g.search
-	if l := &g.lanes[s.lane]; !s.proved && s.phase <= at2K {
-		l.ceiling = max(l.ceiling, float64(s.slots))
+	if !s.proved && s.phase <= at2K {
+		g.lanes[s.lane].ceiling = max(g.lanes[s.lane].ceiling, float64(s.slots))
 		for i := range g.lanes {
 			l := &g.lanes[i]
 			l.ceiling = max(l.ceiling, 1.5*float64(l.inUse+l.waiting))
@@ -338,7 +348,7 @@ func (g *Gate) judgeLevel(now time.Duration) {
 		if isUnmoved := this.typical() < 1.1*s.first.typical(); isUnmoved && !s.proved {
 			s.quiet.mean = max(s.quiet.mean, s.recent)
 		}
-		s.k, s.isLikely = 2*s.k, false
+		s.k *= 2
 		g.tryDouble(this, now)
 	case atKAgain:
 		g.judgeReturn(this, now)
@@ -358,10 +368,10 @@ func (g *Gate) tryDouble(first sample, now time.Duration) {
 func (g *Gate) judgeReturn(this sample, now time.Duration) {
 	s := &g.search
 	s.rate = s.output / (now - s.firstEnded).Seconds()
-	isGrowing := float64(s.arrivals) > 1.3*float64(s.answers)
+	isGrowing := float64(s.arrivals) > growing*float64(s.answers)
 	switch {
 	case !s.doubled.isSlowerThan(this):
-		s.k, s.isLikely = 2*s.k, false
+		s.k *= 2
 		g.beginLevel(atK, s.k, now)
 	case s.proved && this.mean() < markedly*s.floor:
 		g.rest(min(s.floor, (this.mean()+s.first.mean())/2), now)
@@ -375,7 +385,7 @@ func (g *Gate) judgeReturn(this sample, now time.Duration) {
 		if s.maxDemand = 0; !isGrowing && g.longestWait(now) < Page.patience() {
 			s.maxDemand = g.demand() * 3 / 2
 		}
-		s.previous, s.isLikely = this, true
+		s.previous = this
 		g.beginLevel(descending, (s.k+2)/4, now)
 	}
 }
@@ -390,7 +400,7 @@ func (g *Gate) judgeDescent(this sample, now time.Duration) {
 	}
 	s.proved = true
 	// While requests queue in the application, fewer slots give as many answers.
-	if stillQueues := this.slots()/this.mean() > 0.55*s.rate; stillQueues && s.slots > 1 {
+	if stillQueues := this.slots()/this.mean() > idling*s.rate; stillQueues && s.slots > 1 {
 		g.beginLevel(descending, max(s.slots/4, min(s.slots/2, 2)), now)
 		return
 	}
@@ -403,4 +413,3 @@ func (g *Gate) rest(floor float64, now time.Duration) {
 	g.beginLevel(resting, int(s.rate*floor+0.25), now)
 	s.floor, s.found = floor, s.slots
 }
-

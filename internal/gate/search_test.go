@@ -139,6 +139,13 @@ func TestHealthySites(t *testing.T) {
 		{"five times slower in a pool", application{workers: 64, mean: 100 * ms, spread: 0.5, slowed: between(20*s, time.Hour, 5)}, []crowd{people(80)}, 1.25},
 		{"a hundred times slower", roomy(between(20*s, time.Hour, 100)), []crowd{people(100)}, 4},
 		{"a crowd on slow pages", application{mean: 5 * s, spread: 0.5}, []crowd{people(1), {Request: Request{Lane: Page}, rate: 200, from: 20 * s}}, 4},
+		{"a crowd on slow pages with quick parts", application{mean: 5 * s, spread: 0.5}, []crowd{
+			people(1), {Request: Request{Lane: Page}, rate: 200, from: 20 * s}, {Request: Request{Lane: Visit}, rate: 20, polls: 2 * ms},
+		}, 4},
+		{"slow pages after a restart", application{mean: 5 * s, spread: 0.5}, []crowd{people(100)}, 6},
+		{"fits of slowness after a restart", application{mean: 300 * ms, spread: 0.5, slowed: func(at time.Duration) float64 {
+			return between(0, 1500*ms, 10)(at % (3 * s))
+		}}, []crowd{people(60)}, 15},
 		{"twenty times slower", roomy(between(20*s, time.Hour, 20)), []crowd{people(100)}, 2},
 		{"slower for a while", roomy(between(20*s, 24*s, 20)), []crowd{people(100)}, 4},
 		{"ever slower", roomy(func(at time.Duration) float64 { return 1 + max(0, at.Seconds()-20) }), []crowd{people(100)}, 1.5},
@@ -165,4 +172,26 @@ func TestHealthySites(t *testing.T) {
 			assert.LessOrEqual(t, slices.Max(waits), tt.limit)
 		})
 	}
+}
+
+func TestLongPollsLeavePagesAlone(t *testing.T) {
+	for _, slots := range []int{0, 4} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: small, gate: New("", slots), countFrom: 90 * time.Second, end: 2 * time.Minute}
+			people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 10, from: 40 * time.Second},
+				crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 28 * time.Second},
+				crowd{Request: Request{Lane: Part}, clients: 200, polls: 25 * time.Second})[0]
+			assert.Zero(t, people.refused, slots)
+			assert.Less(t, people.mean(), 1.25, slots)
+		})
+	}
+}
+
+func TestSteadyLaneDoesNotStarveAFloodedOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 4), end: 2 * time.Minute}
+		people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 15}, crowd{Request: Request{Lane: Program}, clients: 8},
+			crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 13 * time.Second})[0]
+		assert.Less(t, people.refused, 90, "those of six seconds")
+	})
 }

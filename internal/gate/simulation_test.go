@@ -86,7 +86,9 @@ func (s *simulation) run(seed uint64, crowds ...crowd) []*tally {
 			s.all.Go(func() { s.play(c, t, rng) })
 		}
 	}
-	time.Sleep(s.end + 15*time.Second) // for the last answers
+	for ; s.now() < s.end+15*time.Second; time.Sleep(400 * time.Millisecond) { // until the last answers have come
+		s.gate.Poll()
+	}
 	stop()
 	s.all.Wait()
 	return tallies
