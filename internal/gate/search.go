@@ -298,7 +298,8 @@ func (g *Gate) checkTrial(now time.Duration) {
 		g.lanes[s.lane].ceiling = 2 * float64(g.demand())
 		g.endTrial()
 	case s.phase == resting && idle < 10*time.Second:
-		if now-s.since > restFor {
+		// A trial takes about a hundred answers, which is long for a slow application.
+		if rested := now - s.since; rested > restFor && rested.Seconds()*s.rate > 500 {
 			g.beginTrial(g.busiestLane(now), s.slots, now)
 		}
 	case idle > time.Second:

@@ -53,7 +53,7 @@ var floods = []flood{
 	{name: "two workers", app: application{workers: 2, mean: 50 * ms, spread: 0.2}, crowds: of(Crawler)},
 	{name: "one worker", app: application{workers: 1, mean: 25 * ms, spread: 0.4}, crowds: of(Page), limit: 2},
 	{name: "many workers", app: application{workers: 48, mean: 400 * ms, spread: 0.4}, crowds: of(Page)},
-	{name: "a slow application", app: application{workers: 3, mean: 600 * ms, spread: 0.4}, crowds: of(Page), takes: 2 * time.Minute},
+	{name: "a slow application", app: application{workers: 3, mean: 600 * ms, spread: 0.4}, crowds: of(Page), takes: 3 * time.Minute},
 	{name: "shared processors", app: application{workers: 4, shares: true, mean: 50 * ms, spread: 0.4}, crowds: of(Page)},
 	{name: "fetches on shared processors", app: application{workers: 4, shares: true, mean: 100 * ms, spread: 0.4}, crowds: of(Part)},
 }
