@@ -170,7 +170,7 @@ func (a *App) run() {
 // takeCharge makes this the config that the process's tables work for.
 func (a *App) takeCharge() {
 	running.Store(a)
-	a.state.Gates.Keep(a.gates)
+	a.announceOverloads(a.state.Gates.Keep(a.gates))
 	if a.redis != nil {
 		var merge func(bans.Ban) // nil leaves the stream of bans unread
 		if table := a.state.Bans; a.hasTraps {
@@ -188,7 +188,9 @@ func (a *App) poll(now time.Time, turn int) {
 	a.verifier.Renew(now)
 	a.shared.Poll(a.env, now)
 	a.announceCrawls(now)
-	a.announceOverloads()
+	for g := range a.gates {
+		a.announceOverloads(g.Poll())
+	}
 	// An edit that keeps a file's size and time shows only if the file is read. The sites
 	// take turns at that, a few in each poll.
 	sites := a.config.Sites.All()

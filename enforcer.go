@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -33,10 +32,7 @@ func (a *App) newEnforcer(c *routes.Chain) (caddyhttp.MiddlewareHandler, *enforc
 		e.policy.Challenge = e.newGuard(source.Additions.Presets)
 	}
 	if name, slots := c.Gate(); name != "" {
-		e.gate, e.policy.GateOption = a.state.Gates.Get(name, slots), "people_first"
-		if slots > 0 {
-			e.policy.GateOption += " " + strconv.Itoa(slots)
-		}
+		e.gate, e.policy.HasGate = a.state.Gates.Get(name, slots), true
 		a.gates[e.gate] = max(a.gates[e.gate], slots)
 	}
 	return e, e.policy, source

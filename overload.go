@@ -49,7 +49,7 @@ func (e *enforcer) turnAway(w http.ResponseWriter, r *http.Request, d *enforce.D
 		w.WriteHeader(statusHungUp)
 		return nil
 	}
-	refusal := e.policy.TurnAway(d)
+	refusal := d.TurnAway()
 	e.policy.Count(&refusal, enforce.Site(r.Host), time.Now())
 	return e.carryOut(w, r, &refusal, next)
 }
@@ -112,23 +112,21 @@ func (g *gatedWriter) outlastClient(r *http.Request) (_ *http.Request, cancel fu
 }
 
 // announceOverloads logs the news of the gates, and emits an event when an overload begins or ends.
-func (a *App) announceOverloads() {
-	for g := range a.gates {
-		for _, n := range g.Poll() {
-			s, problem := n.Status, report.GateProblem(n.Trouble, n.Status)
-			log := a.log.With(zap.String("site", s.Site), zap.Int("slots", s.Slots))
-			data := map[string]any{"site": s.Site, "slots": s.Slots}
-			if n.Began {
-				log.Warn(problem.Problem, zap.String("fix", problem.Fix))
-			}
-			switch {
-			case n.Trouble != gate.Overload:
-			case n.Began:
-				a.events.Emit(a.ctx, "robots_overload_begin", data)
-			default:
-				log.Warn("the overload has ended", zap.Uint64("turned_away", s.TurnedAway), zap.Uint64("clicks", s.Clicks))
-				a.events.Emit(a.ctx, "robots_overload_end", data)
-			}
+func (a *App) announceOverloads(notices []gate.Notice) {
+	for _, n := range notices {
+		s, problem := n.Status, report.GateProblem(n.Trouble, n.Status)
+		log := a.log.With(zap.String("site", s.Site), zap.Int("slots", s.Slots))
+		data := map[string]any{"site": s.Site, "slots": s.Slots}
+		if n.Began {
+			log.Warn(problem.Problem, zap.String("fix", problem.Fix))
+		}
+		switch {
+		case n.Trouble != gate.Overload:
+		case n.Began:
+			a.events.Emit(a.ctx, "robots_overload_begin", data)
+		default:
+			log.Warn("the overload has ended", zap.Uint64("turned_away", s.TurnedAway), zap.Uint64("clicks", s.Clicks))
+			a.events.Emit(a.ctx, "robots_overload_end", data)
 		}
 	}
 }

@@ -118,7 +118,7 @@ func explain(d *enforce.Decision) string {
 	}
 	switch {
 	case d.Reason == enforce.Overload:
-		return "This site is overloaded. Please retry in " + wholeSeconds(d.RetryAfter) + " s: " + d.Cause.String() + " (a setting of this site)"
+		return "This site is overloaded, and its " + d.Cause.String() + " setting has held this request back. Please retry in " + wholeSeconds(d.RetryAfter) + " s."
 	case d.Reason == enforce.TargetTooLong:
 		return d.Bot + " sent a URL of over 16 KiB, too long to check against /robots.txt"
 	case d.Reason == enforce.CrawlDelay:

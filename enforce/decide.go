@@ -19,7 +19,7 @@ const maxTarget = 16 << 10
 func (p *Policy) Concerns(client *bots.Client, header http.Header) bool {
 	mayBeBot := !client.IsPerson() || client.Suffix != "" || p.Unmasker != nil || header["Signature-Agent"] != nil
 	mayBeTrapped := p.Traps != nil && client.Browser
-	return mayBeBot || mayBeTrapped || p.Challenge != nil || p.GateOption != ""
+	return mayBeBot || mayBeTrapped || p.Challenge != nil || p.HasGate
 }
 
 // Decide returns what should happen to a request that came at now. It writes no

@@ -16,7 +16,7 @@ const retryOverload = 10 * time.Second
 
 // onward adds to a decision what a request that goes on to the site needs on its way.
 func (f *facts) onward(d *Decision, r *ruling, target robots.Target) {
-	isRefused, hasNoUse := d.Enforced && d.Verdict != Allow, f.Challenge == nil && f.GateOption == ""
+	isRefused, hasNoUse := d.Enforced && d.Verdict != Allow, f.Challenge == nil && !f.HasGate
 	if isRefused || hasNoUse {
 		return
 	}
@@ -24,7 +24,7 @@ func (f *facts) onward(d *Decision, r *ruling, target robots.Target) {
 	if isPage && !r.isDownload && f.Challenge != nil && f.Visits != nil {
 		d.Visit = f.visit()
 	}
-	if f.GateOption == "" || d.Reason == RobotsTxt || robots.IsRobotsTxt(f.Target) || isOpen(f.Target, target) || f.isExempt() {
+	if !f.HasGate || d.Reason == RobotsTxt || robots.IsRobotsTxt(f.Target) || isOpen(f.Target, target) || f.isExempt() {
 		return
 	}
 	isBrowser := isPage || f.isPerson() && f.Client.Browser && f.ownName() == ""
@@ -92,10 +92,10 @@ func (p *Policy) Refund(d *Decision) {
 }
 
 // TurnAway returns what becomes of a decision whose request has waited at the gate in vain.
-func (p *Policy) TurnAway(d *Decision) Decision {
+func (d *Decision) TurnAway() Decision {
 	refusal := Decision{
 		Bot: d.Bot, Listed: d.Listed, Category: cmp.Or(d.Category, bots.Browser), Identity: cmp.Or(d.Identity, verify.Unchecked),
-		Verdict: Throttle, Reason: Overload, Enforced: true, Cause: Cause{Key: p.GateOption}, RetryAfter: retryOverload,
+		Verdict: Throttle, Reason: Overload, Enforced: true, Cause: Cause{Key: "people_first"}, RetryAfter: retryOverload,
 	}
 	if d.Gate.Lane == gate.Page {
 		refusal.Verdict = Challenge

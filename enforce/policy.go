@@ -58,8 +58,7 @@ type Policy struct {
 	// Zone, unless it is empty, stands for the site in budgets and bans.
 	Zone string
 
-	// GateOption is people_first as the config has it, or empty. It needs Visits.
-	GateOption string
+	HasGate bool // people_first is on; it needs Visits
 
 	Report      bool // refuse nothing
 	ReportDelay bool // throttle nothing

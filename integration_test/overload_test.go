@@ -137,7 +137,7 @@ func TestWaitingInVain(t *testing.T) {
 	wg.Wait()
 	for _, resp := range []response{button, refusal} {
 		assert.Equal(t, "429 10 no-store", fmt.Sprint(resp.status, " ", resp.header.Get("Retry-After"), " ", resp.header.Get("Cache-Control")))
-		assert.Contains(t, resp.body, "people_first 1")
+		assert.Contains(t, resp.body, "people_first")
 	}
 	assert.Contains(t, button.body, "This site is very busy")
 	assert.Equal(t, "200", s.statuses(chrome, "/b", opensPage(s.click("/"))...))
@@ -145,7 +145,7 @@ func TestWaitingInVain(t *testing.T) {
 	eventually(t, func() bool {
 		events.Lock()
 		defer events.Unlock()
-		return len(events.seen) == 1 && len(s.logged("access.log", `"reason":"overload","rule":"people_first 1"`)) == 2
+		return len(events.seen) == 1 && len(s.logged("access.log", `"reason":"overload","rule":"people_first"`)) == 2
 	})
 	assert.Len(t, s.logged("caddy.log", "the site is overloaded"), 1)
 	status := s.status()
@@ -157,6 +157,8 @@ func TestWaitingInVain(t *testing.T) {
 
 	a.open()
 	assert.Equal(t, "200 429", s.statuses("CCBot/2.0", "/a,/a"), "the wait spent no Crawl-delay")
+	s.load(global, inline("")+page)
+	assert.Len(t, s.logged("caddy.log", "the overload has ended"), 1)
 }
 
 func TestWhoNeverWaits(t *testing.T) {

@@ -122,12 +122,12 @@ func printGates(out *output, gates []gate.Status) {
 	for _, g := range gates {
 		slots := strconv.Itoa(g.Slots)
 		if g.Slots == 0 {
-			slots = "not needed yet"
+			slots = "not known"
 		} else if !g.Given {
 			slots += " (found)"
 		}
 		rows = append(rows, []string{
-			g.Site, yesNo(g.Overloaded), slots, strconv.Itoa(g.InUse), strconv.Itoa(g.Peak), strconv.Itoa(g.Waiting),
+			g.Site, yesNo(g.Overloaded || g.Full), slots, strconv.Itoa(g.InUse), strconv.Itoa(g.Peak), strconv.Itoa(g.Waiting),
 			fmt.Sprintf("%.1f s", g.Wait), number(g.TurnedAway), number(g.Clicks),
 		})
 	}

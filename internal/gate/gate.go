@@ -183,7 +183,7 @@ func (g *Gate) hasRoom(l Lane) bool {
 	if !g.isProved() {
 		return g.hasRoomUnproved(l)
 	}
-	slots := g.slots()
+	slots := g.slots() + g.lanes[l].spare
 	if g.lanes[l].isFlooded && !g.search.isMeasuring() && !g.hasCalmWaiter() {
 		slots -= (slots + 1) / 4 // so that people find a worker free
 	}
@@ -233,6 +233,8 @@ func (g *Gate) release(t *Ticket) {
 	if t.state == holding {
 		g.lanes[t.Lane].holders.remove(t)
 		g.free(t.Lane)
+	} else if t.state == overdue {
+		g.lanes[t.Lane].overdue--
 	}
 	t.state = out
 }
@@ -253,7 +255,22 @@ func (t *Ticket) Answered() {
 	took, held := now-t.since, t.state == holding
 	g.release(t)
 	g.lanes[t.Lane].note(took, now)
+	if t.Lane.isForPages() {
+		g.weighPolls(took <= 2*g.search.quietPage.mean)
+	}
 	g.learn(t, took, held, now)
+}
+
+// weighPolls takes in whether a page was answered as quickly as usual. If so, the requests that have
+// outlasted their slots cost the application nothing, and their lanes may begin more at once.
+func (g *Gate) weighPolls(wasQuick bool) {
+	for i := range g.lanes {
+		if l := &g.lanes[i]; wasQuick && l.hasPolls {
+			l.spare = max(l.spare, 2*l.overdue)
+		} else {
+			l.spare /= 2
+		}
+	}
 }
 
 // A ghost is the slot of a request whose client has gone.
@@ -323,6 +340,7 @@ func (g *Gate) takeBackSlots(now time.Duration) {
 			t := holders.first
 			g.release(t)
 			t.state = overdue
+			g.lanes[l].overdue++
 			if !l.isForPages() {
 				g.lanes[l].hasPolls, g.lanes[l].lastOverdue = true, now
 			}

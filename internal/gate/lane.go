@@ -92,6 +92,8 @@ type lane struct {
 
 	hasPolls    bool // some of its requests have lately outlasted their slots
 	lastOverdue time.Duration
+	overdue     int // those that are still unanswered
+	spare       int // slots that it has on top of the number
 
 	// See search.go.
 	usual, ceiling float64 // of the slots in use
@@ -119,7 +121,9 @@ func (l *lane) stands(now time.Duration) bool {
 // beat finds whether far more is asked of the lane than it is given.
 func (l *lane) beat(now time.Duration) {
 	l.isFlooded = l.stands(now) && l.arrived > 2*l.admitted
-	l.hasPolls = l.hasPolls && now-l.lastOverdue < LongestHold
+	if now-l.lastOverdue > LongestHold {
+		l.hasPolls, l.spare = false, 0
+	}
 	l.arrived, l.admitted = l.arrived/2, l.admitted/2
 }
 

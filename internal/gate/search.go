@@ -289,13 +289,10 @@ func (g *Gate) checkTrial(now time.Duration) {
 	}
 	switch idle := now - s.lastWaiter; {
 	case s.maxDemand > 0 && g.demand() > s.maxDemand && s.lane != Crawler:
-		if s.phase <= at2K {
-			s.quiet.mean = s.recent
-		}
 		g.endTrial()
 	case !s.proved && (g.longestWait(now) > trialPatience || g.waiting > maxOnTrial):
 		g.news.lastGaveUp = now
-		g.lanes[s.lane].ceiling = 2 * float64(g.demand())
+		g.raiseCeilings()
 		g.endTrial()
 	case s.phase == resting && idle < 10*time.Second:
 		// A trial takes about a hundred answers, which is long for a slow application.
@@ -303,6 +300,9 @@ func (g *Gate) checkTrial(now time.Duration) {
 			g.beginTrial(g.busiestLane(now), s.slots, now)
 		}
 	case idle > time.Second:
+		if !s.proved && s.phase <= at2K {
+			g.raiseCeilings()
+		}
 		g.endTrial()
 	case g.hasFloodMoved(now):
 		g.beginTrial(g.busiestLane(now), min(s.k, s.slots), now)
@@ -320,16 +320,19 @@ func (g *Gate) hasFloodMoved(now time.Duration) bool {
 	return g.waiting > 0 && g.lanes[s.lane].waiting == 0 && now-s.since > 5*time.Second
 }
 
-// endTrial goes back to watching, with room for all that wait.
+// raiseCeilings makes room for a demand that a trial has found harmless.
+func (g *Gate) raiseCeilings() {
+	s := &g.search
+	g.lanes[s.lane].ceiling = max(g.lanes[s.lane].ceiling, float64(s.slots))
+	for i := range g.lanes {
+		l := &g.lanes[i]
+		l.ceiling = max(l.ceiling, 1.5*float64(l.inUse+l.waiting))
+	}
+}
+
+// endTrial goes back to watching.
 func (g *Gate) endTrial() {
 	s := &g.search
-	if !s.proved && s.phase <= at2K {
-		g.lanes[s.lane].ceiling = max(g.lanes[s.lane].ceiling, float64(s.slots))
-		for i := range g.lanes {
-			l := &g.lanes[i]
-			l.ceiling = max(l.ceiling, 1.5*float64(l.inUse+l.waiting))
-		}
-	}
 	s.phase, s.slots, s.proved, s.floor = watching, 0, false, 0
 }
 

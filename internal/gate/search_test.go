@@ -48,6 +48,7 @@ var floods = []flood{
 	{name: "clients that wait", app: small, crowds: []crowd{{Request: Request{Lane: Page}, clients: 24}}},
 	{name: "crawlers that wait", app: small, crowds: []crowd{{Request: Request{Lane: Crawler}, clients: 40}}},
 	{name: "twice the capacity", app: small, crowds: []crowd{{Request: Request{Lane: Page}, rate: 80}}},
+	{name: "a little over capacity", app: small, crowds: []crowd{{Request: Request{Lane: Page}, rate: 48}}, takes: time.Minute},
 	{name: "even pages", app: application{workers: 4, mean: 100 * ms}, crowds: of(Crawler)},
 	{name: "uneven pages", app: application{workers: 8, mean: 100 * ms, spread: 1}, crowds: of(Page)},
 	{name: "two workers", app: application{workers: 2, mean: 50 * ms, spread: 0.2}, crowds: of(Crawler)},
@@ -194,4 +195,16 @@ func TestSteadyLaneDoesNotStarveAFloodedOne(t *testing.T) {
 			crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 13 * time.Second})[0]
 		assert.Less(t, people.refused, 90, "those of six seconds")
 	})
+}
+
+func TestSlowRequestsOnAnIdleSite(t *testing.T) {
+	for _, c := range []crowd{{Request: Request{Lane: Visit}, clients: 200, polls: 20 * time.Second}, {Request: Request{Lane: Write}, rate: 6, polls: 8 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: application{workers: 8, mean: 200 * ms, spread: 0.4}, gate: New("", 8), end: 90 * time.Second}
+			c.from = 5 * time.Second
+			people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 3}, c)[0]
+			assert.Zero(t, s.gate.Status().TurnedAway)
+			assert.Less(t, people.mean(), 1.25)
+		})
+	}
 }

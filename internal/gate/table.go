@@ -28,14 +28,21 @@ func (t *Table) Get(name string, slots int) *Gate {
 }
 
 // Keep makes these the table's gates, each with its number. One that is dropped still serves those who wait at it.
-func (t *Table) Keep(numbers map[*Gate]int) {
+// It will not be polled again, so the notice that ends its overload is returned.
+func (t *Table) Keep(numbers map[*Gate]int) (ended []Notice) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	for _, g := range t.gates {
+		if _, isKept := numbers[g]; !isKept && g.Status().Overloaded {
+			ended = append(ended, Notice{Trouble: Overload, Status: g.Status()})
+		}
+	}
 	t.gates = make(map[string]*Gate)
 	for g, slots := range numbers {
 		g.SetSlots(slots)
 		t.gates[g.name] = g
 	}
+	return ended
 }
 
 // All returns the gates in the order of their names.

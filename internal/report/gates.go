@@ -18,7 +18,7 @@ const (
 var gateProblems = map[gate.Trouble]Problem{
 	gate.Overload: {
 		Kind: Overload, Problem: "the site is overloaded, so people_first is holding requests back",
-		Fix: "nothing, if it is a crawl; if it is your visitors, add workers or a cache, and raise any number that you gave",
+		Fix: "nothing, if it is a crawl; if it is your visitors, add workers or a cache; if you gave a number, check that it is that of your workers",
 	},
 	gate.EnginesRefused: {
 		Kind: EnginesRefused, Problem: "a search engine has been turned away for an hour, and Google drops pages after two days of that",
@@ -26,7 +26,7 @@ var gateProblems = map[gate.Trouble]Problem{
 	},
 	gate.FullOfBrowsers: {
 		Kind: NoChallenge, Problem: "browsers fill the site, and people_first holds none of them back unless challenge is enforced",
-		Fix: "add challenge to the robots block, without mode report",
+		Fix: "put challenge in the robots block, or remove mode report from it",
 	},
 	gate.FullInReport: {
 		Kind: WouldHold, Problem: "the site is full, and people_first holds nobody back under mode report",
