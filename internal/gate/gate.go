@@ -225,6 +225,7 @@ func (g *Gate) admit(t *Ticket, now time.Duration) {
 	needsTimes := g.given == 0 && (g.search.phase != watching || len(g.ghosts) >= manyGhosts)
 	t.watched = needsTimes && !t.Lane.passes() && t.Lane != Write
 	l.holders.push(t)
+	g.pickSample(t)
 	g.news.peak = max(g.news.peak, g.inUse)
 }
 

@@ -257,7 +257,6 @@ func (g *Gate) dispatch(now time.Duration) {
 		l.waited, l.waitedFor = l.waited+1, l.waitedFor+now-t.since
 		g.leaveLane(t, now)
 		g.admit(t, now)
-		g.pickSample(t)
 	}
 }
 

@@ -29,6 +29,7 @@ const (
 	growing = 1.3  // the arrivals for each answer, past which a queue is not being worked off
 	idling  = 0.55 // the share of the full rate, below which no request queues in the application
 
+	idleAfter        = 3 * time.Second // a trial in which nobody has had to wait for this long ends
 	unprovedPatience = 10 * time.Second
 
 	restFor = 30 * time.Second // between trials of a number that was found
@@ -74,6 +75,7 @@ type trial struct {
 	sample     sample
 	overdue    int // of this level
 	lastWaiter time.Duration
+	peak       int // the most slots in use at a second level
 
 	first, doubled, previous sample
 	rate                     float64 // the answers a second of the full application
@@ -245,7 +247,7 @@ func (g *Gate) noteWaiter(t *Ticket, now time.Duration) {
 	}
 }
 
-// pickSample marks a request that has waited, if it meets the application at the level that is being measured.
+// pickSample marks a request, if it meets the application at the level that is being measured.
 func (g *Gate) pickSample(t *Ticket) {
 	if s := &g.search; s.isMeasuring() && 100*t.company >= 85*s.slots {
 		t.level = s.level
@@ -284,8 +286,13 @@ func (g *Gate) checkTrial(now time.Duration) {
 	if s.phase == watching {
 		return
 	}
-	if g.waiting > 0 {
+	// A crowd that is a little too large takes a while to fill the second level.
+	isFilling := s.phase == at2K && g.inUse > s.peak
+	if g.waiting > 0 || isFilling {
 		s.lastWaiter = now
+	}
+	if isFilling {
+		s.peak = g.inUse
 	}
 	switch idle := now - s.lastWaiter; {
 	case s.maxDemand > 0 && g.demand() > s.maxDemand && s.lane != Crawler:
@@ -299,7 +306,7 @@ func (g *Gate) checkTrial(now time.Duration) {
 		if rested := now - s.since; rested > restFor && rested.Seconds()*s.rate > 500 {
 			g.beginTrial(g.busiestLane(now), s.slots, now)
 		}
-	case idle > time.Second:
+	case idle > idleAfter:
 		if !s.proved && s.phase <= at2K {
 			g.raiseCeilings()
 		}
@@ -372,7 +379,7 @@ func (g *Gate) tryDouble(first sample, now time.Duration) {
 func (g *Gate) judgeReturn(this sample, now time.Duration) {
 	s := &g.search
 	s.rate = s.output / (now - s.firstEnded).Seconds()
-	isGrowing := float64(s.arrivals) > growing*float64(s.answers)
+	isGrowing := float64(s.arrivals) > growing*float64(s.answers) || 2*g.demand() > 3*s.demand
 	switch {
 	case !s.doubled.isSlowerThan(this):
 		s.k *= 2
