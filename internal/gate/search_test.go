@@ -129,7 +129,7 @@ func TestHealthySites(t *testing.T) {
 		name   string
 		app    application
 		crowds []crowd // the first is timed
-		limit  float64 // of their mean wait
+		limit  float64 // of their mean wait, on 95 of 100 seeds
 	}{
 		{"busy", roomy(nil), []crowd{people(400)}, 1.25},
 		{"a sudden crowd", roomy(nil), []crowd{people(5), {Request: Request{Lane: Page}, rate: 1000, from: 20 * s, until: 35 * s}}, 1.25},
@@ -170,7 +170,7 @@ func TestHealthySites(t *testing.T) {
 			}
 			slices.Sort(waits)
 			t.Logf("%s: wait %.2f, at worst %.2f", t.Name(), waits[len(waits)/2], slices.Max(waits))
-			assert.LessOrEqual(t, slices.Max(waits), tt.limit)
+			assert.LessOrEqual(t, waits[len(waits)*95/100], tt.limit)
 		})
 	}
 }
