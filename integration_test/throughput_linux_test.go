@@ -26,7 +26,7 @@ const wrkScript = `
 local requests, sent = {}, 0
 function init(args)
 	for agent in io.lines(args[1]) do
-		requests[#requests+1] = wrk.format("GET", args[2] .. #requests, {["User-Agent"] = agent, Accept = "text/html", Cookie = args[3]})
+		requests[#requests+1] = wrk.format("GET", args[2] .. #requests, {["User-Agent"] = agent, Accept = "text/html", ["Upgrade-Insecure-Requests"] = "1", Cookie = args[3]})
 	end
 end
 function request()

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"math"
 	"time"
 )
 
@@ -89,29 +88,6 @@ type trial struct {
 	maxDemand int // past which the trial itself is the cause of the queue; 0 if it cannot be
 }
 
-// A sample is the answers of one level.
-type sample struct{ n, seconds, logs, squares, company float64 }
-
-func (s *sample) add(took time.Duration, company int) {
-	log := math.Log(max(took, time.Microsecond).Seconds())
-	*s = sample{s.n + 1, s.seconds + took.Seconds(), s.logs + log, s.squares + log*log, s.company + float64(company)}
-}
-
-func (s sample) mean() float64 { return s.seconds / s.n }
-
-// typical returns the geometric mean, which a few slow answers hardly move.
-func (s sample) typical() float64 { return math.Exp(s.logs / s.n) }
-
-func (s sample) slots() float64 { return s.company / s.n }
-
-func (s sample) isSlowerThan(other sample) bool { return s.typical() > markedly*other.typical() }
-
-// isPrecise reports whether the typical time is known to about 8%.
-func (s sample) isPrecise() bool {
-	variance := (s.squares - s.logs*s.logs/s.n) / s.n
-	return variance/s.n < 0.08*0.08
-}
-
 func (s *search) isMeasuring() bool { return s.phase != watching && s.phase != resting }
 
 func (s *search) isSlow() bool { return s.recent > max(2*s.quiet.mean, noticeable) }
@@ -171,17 +147,6 @@ func (g *Gate) learn(t *Ticket, took time.Duration, held bool, now time.Duration
 	if n := int(s.sample.n); n >= least && (n >= most || s.sample.isPrecise()) {
 		g.judgeLevel(now)
 	}
-}
-
-// An average is the mean of about the last 32 values, or 0 if there were none.
-type average struct {
-	mean time.Duration
-	n    int
-}
-
-func (a *average) add(value time.Duration) {
-	a.n = min(a.n+1, 32)
-	a.mean += (value - a.mean) / time.Duration(a.n)
 }
 
 // watch keeps up with what is usual, and begins a trial if the application has long been slow and busy.
@@ -341,86 +306,4 @@ func (g *Gate) raiseCeilings() {
 func (g *Gate) endTrial() {
 	s := &g.search
 	s.phase, s.slots, s.proved, s.floor = watching, 0, false, 0
-}
-
-// judgeLevel goes on from a level that has been measured.
-func (g *Gate) judgeLevel(now time.Duration) {
-	s := &g.search
-	this := s.sample
-	switch s.phase {
-	case atK:
-		g.tryDouble(this, now)
-	case at2K:
-		if this.isSlowerThan(s.first) && this.mean() > noticeable.Seconds() {
-			s.doubled = this
-			g.beginLevel(atKAgain, s.k, now)
-			return
-		}
-		if isUnmoved := this.typical() < 1.1*s.first.typical(); isUnmoved && !s.proved {
-			s.quiet.mean = max(s.quiet.mean, s.recent)
-		}
-		s.k *= 2
-		g.tryDouble(this, now)
-	case atKAgain:
-		g.judgeReturn(this, now)
-	default:
-		g.judgeDescent(this, now)
-	}
-}
-
-// tryDouble takes a sample as the first level's, and goes on to the second.
-func (g *Gate) tryDouble(first sample, now time.Duration) {
-	s := &g.search
-	s.first, s.firstEnded, s.demand, s.arrivals, s.answers, s.output = first, now, g.demand(), 0, 0, 0
-	g.beginLevel(at2K, 2*s.k, now)
-}
-
-// judgeReturn goes on from the third level.
-func (g *Gate) judgeReturn(this sample, now time.Duration) {
-	s := &g.search
-	s.rate = s.output / (now - s.firstEnded).Seconds()
-	isGrowing := float64(s.arrivals) > growing*float64(s.answers) || 2*g.demand() > 3*s.demand
-	switch {
-	case !s.doubled.isSlowerThan(this):
-		s.k *= 2
-		g.beginLevel(atK, s.k, now)
-	case s.proved && this.mean() < markedly*s.floor:
-		g.rest(min(s.floor, (this.mean()+s.first.mean())/2), now)
-	case s.proved:
-		s.previous = this
-		g.beginLevel(descending, s.k/2, now)
-	case !isGrowing && (s.slowBeats < busyBeats || 5*g.demand() < 4*s.demand):
-		g.tryDouble(this, now) // it may be a burst that is being worked off
-	default:
-		// A steady crowd that grows when it is held back is one that the application was keeping up with.
-		if s.maxDemand = 0; !isGrowing && g.longestWait(now) < Page.patience() {
-			s.maxDemand = g.demand() * 3 / 2
-		}
-		s.previous = this
-		g.beginLevel(descending, (s.k+2)/4, now)
-	}
-}
-
-// judgeDescent goes on from a level below k.
-func (g *Gate) judgeDescent(this sample, now time.Duration) {
-	s := &g.search
-	if !s.proved && !s.previous.isSlowerThan(this) {
-		s.k *= 2
-		g.tryDouble(s.doubled, now)
-		return
-	}
-	s.proved = true
-	// While requests queue in the application, fewer slots give as many answers.
-	if stillQueues := this.slots()/this.mean() > idling*s.rate; stillQueues && s.slots > 1 {
-		g.beginLevel(descending, max(s.slots/4, min(s.slots/2, 2)), now)
-		return
-	}
-	g.rest(this.mean(), now)
-}
-
-// rest holds the gate at the number that follows from the seconds of an answer that did not queue.
-func (g *Gate) rest(floor float64, now time.Duration) {
-	s := &g.search
-	g.beginLevel(resting, int(s.rate*floor+0.25), now)
-	s.floor, s.found = floor, s.slots
 }
