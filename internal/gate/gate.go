@@ -231,10 +231,11 @@ func (g *Gate) admit(t *Ticket, now time.Duration) {
 
 // release ends a ticket, and gives back any slot that it has.
 func (g *Gate) release(t *Ticket) {
-	if t.state == holding {
+	switch t.state {
+	case holding:
 		g.lanes[t.Lane].holders.remove(t)
 		g.free(t.Lane)
-	} else if t.state == overdue {
+	case overdue:
 		g.lanes[t.Lane].overdue--
 	}
 	t.state = out
