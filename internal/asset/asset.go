@@ -33,14 +33,15 @@ var fileFolders = setOf("raw plain download downloads attachment attachments")
 
 // IsFile reports whether path is that of an archive, a document, an image or the like.
 func IsFile(path []byte) bool {
-	last := bytes.LastIndexByte(path, '/')
-	for folder := range bytes.SplitSeq(path[:max(last, 0)], []byte("/")) {
-		if fileFolders[string(folder)] {
+	name := path
+	for i := bytes.IndexByte(name, '/'); i >= 0; i = bytes.IndexByte(name, '/') {
+		if fileFolders[string(name[:i])] {
 			return true
 		}
+		name = name[i+1:]
 	}
-	dot := bytes.LastIndexByte(path, '.')
-	return dot > last && (files[string(bytes.ToLower(path[dot+1:]))] || IsPath(path))
+	dot := bytes.LastIndexByte(name, '.')
+	return dot >= 0 && (files[strings.ToLower(string(name[dot+1:]))] || IsPath(path))
 }
 
 // IsPath reports whether path is that of a style, script, font or image.

@@ -61,9 +61,9 @@ func printStatus(out *output, status report.Status) {
 		out.line("%s", p)
 	}
 	out.line("Since %s:", status.Since.Format(time.RFC3339))
-	rows := [][]string{botHeader("VERIFIED", "IMPOSTORS", "CHALLENGED", "TURNED AWAY")}
+	rows := [][]string{botHeader("VERIFIED", "IMPOSTORS", "CHALLENGED")}
 	for _, b := range status.Bots {
-		rows = append(rows, botRow(b, number(b.Verified), number(b.Impostors), number(b.Challenged), number(b.TurnedAway)))
+		rows = append(rows, botRow(b, number(b.Verified), number(b.Impostors), number(b.Challenged)))
 	}
 	out.table(rows)
 
@@ -81,6 +81,11 @@ func printStatus(out *output, status report.Status) {
 
 	printLines(out, status.Lines)
 	printGates(out, status.Gates)
+	for _, b := range status.Bots {
+		if b.TurnedAway > 0 {
+			out.line("Turned away as %s (%s): %s", b.Name, b.Category, number(b.TurnedAway))
+		}
+	}
 
 	out.line("")
 	for _, list := range status.Lists {
