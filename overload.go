@@ -22,7 +22,7 @@ func (e *enforcer) throughGate(w http.ResponseWriter, r *http.Request, d *enforc
 	g := &gatedWriter{ResponseWriterWrapper: caddyhttp.ResponseWriterWrapper{ResponseWriter: w}, ticket: gate.Ticket{Request: d.Gate}}
 	entered := e.gate.TryEnter(&g.ticket)
 	if !entered {
-		if hasPass := e.policy.SpendPass(d, time.Now()); hasPass {
+		if hasPass := e.policy.SpendPass(d, r, time.Now()); hasPass {
 			g.ticket.Request = d.Gate.Passing(gate.HasPass)
 		}
 		entered = e.gate.Enter(r.Context(), &g.ticket)

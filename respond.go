@@ -112,9 +112,11 @@ func wholeSeconds(d time.Duration) string {
 
 // explain returns one line that says why a bot is refused.
 func explain(d *enforce.Decision) string {
-	cause := d.Cause.String() + " (a setting of this site; see also /robots.txt)"
+	var cause string
 	if d.Cause.Line != 0 {
 		cause = d.Cause.String() + " (line " + strconv.Itoa(d.Cause.Line) + " of /robots.txt)"
+	} else {
+		cause = d.Cause.String() + " (a setting of this site; see also /robots.txt)"
 	}
 	switch {
 	case d.Reason == enforce.Overload:

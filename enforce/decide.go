@@ -28,31 +28,38 @@ func (p *Policy) Concerns(client *bots.Client, header http.Header) bool {
 // A decision has three parts. The facts are gathered as they are needed, which may
 // mean a wait for rules or for verification. judge reads them, and changes nothing.
 // commit alone bans, spends and counts, so a dry run leaves it out.
-func (p *Policy) Decide(r *Request, now time.Time) Decision {
+func (p *Policy) Decide(r *Request, now time.Time) (d Decision) {
 	if !p.Concerns(&r.Client, r.HTTP.Header) {
-		return Decision{}
+		return d
 	}
 	// The target is passed beside the facts. Inside them, its buffer would move to the heap.
 	var buf [256]byte
 	target := robots.NewTarget(r.Target, buf[:])
 	f := facts{Policy: p, Request: *r, now: now}
-	var ruling ruling
-	if signer := f.signer(); signer.Name != "" {
-		ruling = f.judgeSigned(signer, target)
-	} else {
-		f.identify(target)
-		ruling = f.judge(target)
+	signer := f.signer()
+	if signer.Name != "" {
+		return f.conclude(f.judgeSigned(signer, target), target)
 	}
-	if ruling.onLine || ruling.verdict == Block && ruling.hit == nil {
-		ruling.cause = f.asServed(ruling.cause)
+	f.identify(target)
+	if f.isFree(target) { // as most requests are
+		f.onward(&d, false, target)
+		return d
 	}
-	if !r.DryRun {
-		f.commit(&ruling)
+	return f.conclude(f.judge(target), target)
+}
+
+// conclude commits a ruling, and returns its decision.
+func (f *facts) conclude(r ruling, target robots.Target) Decision {
+	if r.onLine || r.verdict == Block && r.hit == nil {
+		r.cause = f.asServed(r.cause)
 	}
-	d := f.decision(&ruling)
-	f.onward(&d, &ruling, target)
-	if !r.DryRun && d.Gate.Lane == gate.None {
-		p.Count(&d, r.Site, now)
+	if !f.DryRun {
+		f.commit(&r)
+	}
+	d := f.decision(&r)
+	f.onward(&d, r.isDownload, target)
+	if !f.DryRun && d.Gate.Lane == gate.None {
+		f.Count(&d, f.Site, f.now)
 	}
 	return d
 }
@@ -60,7 +67,7 @@ func (p *Policy) Decide(r *Request, now time.Time) Decision {
 // judge is the table in docs/rules.md. The first step that applies decides.
 func (f *facts) judge(target robots.Target) ruling {
 	switch {
-	case f.isPerson() && !f.mayStopPerson(target):
+	case f.isFree(target):
 		return ruling{}
 	case robots.IsRobotsTxt(f.Target):
 		return f.readsRules()
@@ -94,7 +101,7 @@ func (f *facts) judge(target robots.Target) ruling {
 	return f.inGroup(f.paced(f.byRules(target), target))
 }
 
-// mayStopPerson reports whether any step can stop this request of a person.
-func (f *facts) mayStopPerson(target robots.Target) bool {
-	return f.isCaught(target) || f.Challenge != nil && f.wildcardRule(target) != nil
+// isFree reports whether this is a person's request that no step can stop.
+func (f *facts) isFree(target robots.Target) bool {
+	return f.isPerson() && !f.isCaught(target) && (f.Challenge == nil || f.wildcardRule(target) == nil)
 }

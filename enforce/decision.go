@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
-	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
 	"github.com/caddyrobots/caddy-robots/internal/visit"
@@ -163,9 +162,9 @@ type Decision struct {
 	// Gate is the request at the gate of people_first. If its lane is none, it does not go there.
 	Gate gate.Request
 
-	pass   challenge.PassID
-	isPage bool
-	watch  watch
+	mayHavePass bool // it is read only if no slot is free
+	isPage      bool
+	watch       watch
 }
 
 // A Cause is the line that led to a decision. The zero value is none.

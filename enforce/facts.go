@@ -39,6 +39,7 @@ type facts struct {
 
 	exempt, exemptKnown bool
 	heldBy              *bans.Ban
+	bindingGroup        *robots.Group
 	wildcard            *robots.Rule
 	wildcardKnown       bool
 	banSought           bool

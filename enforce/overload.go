@@ -2,6 +2,7 @@ package enforce
 
 import (
 	"cmp"
+	"net/http"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
@@ -15,13 +16,13 @@ import (
 const retryOverload = 10 * time.Second
 
 // onward adds to a decision what a request that goes on to the site needs on its way.
-func (f *facts) onward(d *Decision, r *ruling, target robots.Target) {
+func (f *facts) onward(d *Decision, isDownload bool, target robots.Target) {
 	isRefused, hasNoUse := d.Enforced && d.Verdict != Allow, f.Challenge == nil && !f.HasGate
 	if isRefused || hasNoUse {
 		return
 	}
 	isPage := f.isPerson() && f.isPageRequest(target)
-	if isPage && !r.isDownload && f.Challenge != nil && f.Visits != nil {
+	if isPage && !isDownload && f.Challenge != nil && f.Visits != nil {
 		d.Visit = f.visit()
 	}
 	if !f.HasGate || d.Reason == RobotsTxt || robots.IsRobotsTxt(f.Target) || isOpen(f.Target, target) || f.isExempt() {
@@ -47,7 +48,7 @@ func (f *facts) onward(d *Decision, r *ruling, target robots.Target) {
 	case f.Click != NoClick:
 		d.Gate = d.Gate.Passing(gate.HasPass)
 	default:
-		d.pass, d.isPage = f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), isPage
+		d.mayHavePass, d.isPage = true, isPage
 		d.Gate.Lane = f.browsersLane(d.Gate.Lane, isPage && f.isDownload(target), target)
 	}
 }
@@ -80,8 +81,12 @@ func (f *facts) botsLane() gate.Request {
 }
 
 // SpendPass reports whether a request that has found no free slot has a pass, and has kept to its pace.
-func (p *Policy) SpendPass(d *Decision, now time.Time) bool {
-	return d.pass != challenge.PassID{} && p.Challenge.Spend(d.pass, d.isPage, now)
+func (p *Policy) SpendPass(d *Decision, r *http.Request, now time.Time) bool {
+	if !d.mayHavePass {
+		return false
+	}
+	pass := p.Challenge.Pass(r.Header, Site(r.Host), now)
+	return pass != challenge.PassID{} && p.Challenge.Spend(pass, d.isPage, now)
 }
 
 // Refund gives back the Crawl-delay of a request that the site never saw.

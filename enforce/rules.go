@@ -27,7 +27,12 @@ func (f *facts) unbound() ruling {
 }
 
 // group returns the group of the site's rules that binds the bot, or nil.
-func (f *facts) group() *robots.Group { return f.groupIn(f.rules().File) }
+func (f *facts) group() *robots.Group {
+	if f.bindingGroup == nil {
+		f.bindingGroup = f.groupIn(f.rules().File)
+	}
+	return f.bindingGroup
+}
 
 // groupIn returns the group of a file that binds the bot, or nil.
 func (f *facts) groupIn(file *robots.File) (g *robots.Group) {

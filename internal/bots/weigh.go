@@ -125,6 +125,7 @@ func (s *scanner) declaredName() string {
 	switch name := own.Names[0]; {
 	case s.contactClaim != "":
 		return cmp.Or(name, s.contactClaim)
+	case name == "":
 	case s.signs && !s.contact, (s.contact || s.mozilla) && saysAny(s.ua, crawlWords) && purposeOf(s.ua) == "":
 		return name
 	}

@@ -24,9 +24,10 @@ func firstAccepted(h http.Header) string {
 }
 
 // AsksForHTML reports whether a request asks for a page before anything else.
-func AsksForHTML(h http.Header) bool {
-	accepted := firstAccepted(h)
-	return strings.EqualFold(accepted, "text/html") || strings.EqualFold(accepted, "application/xhtml+xml")
+func AsksForHTML(h http.Header) bool { return isHTML(firstAccepted(h)) }
+
+func isHTML(mediaType string) bool {
+	return strings.EqualFold(mediaType, "text/html") || strings.EqualFold(mediaType, "application/xhtml+xml")
 }
 
 // An Ask is what a request's headers say that it is for.
@@ -48,7 +49,7 @@ func Classify(h http.Header, secure bool) Ask {
 	mode := first(h, "Sec-Fetch-Mode")
 	isFetch := mode != "" && mode != "navigate" && h["Sec-Fetch-Site"] != nil
 	switch dest, accepted := first(h, "Sec-Fetch-Dest"), firstAccepted(h); {
-	case dest == "empty" && AsksForHTML(h) && (mode == "navigate" || mode == "same-origin" && h["Upgrade-Insecure-Requests"] != nil):
+	case dest == "empty" && isHTML(accepted) && (mode == "navigate" || mode == "same-origin" && h["Upgrade-Insecure-Requests"] != nil):
 		return Page // through a service worker, in Chromium or in Firefox
 	case isFetch:
 		return NoPage
@@ -56,7 +57,7 @@ func Classify(h http.Header, secure bool) Ask {
 		return Page
 	case dest != "" || h["X-Requested-With"] != nil || h["Range"] != nil:
 		return NoPage
-	case AsksForHTML(h):
+	case isHTML(accepted):
 		return Page
 	case accepted != "" && accepted != "*/*":
 		return NoPage

@@ -1,7 +1,6 @@
 package routes
 
 import (
-	"iter"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -16,9 +15,11 @@ import (
 
 var forwardingHeaders = []string{"X-Forwarded-For", "Forwarded", "Cf-Connecting-Ip", "True-Client-Ip", "X-Real-Ip"}
 
+// maxFields bounds the fields of forwarding headers that are read, since each may cost a lookup.
+const maxFields = 48
+
 // PeerOf returns Caddy's client address for a request, and the addresses that cast doubt on it.
 func PeerOf(r *http.Request) verify.Peer {
-	const maxFields = 48 // each may cost a lookup
 	server, _ := r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	p := verify.Peer{Addr: ClientAddr(r), ViaTrusted: IsTrusted(r)}
 	if p.ViaTrusted {
@@ -26,9 +27,8 @@ func PeerOf(r *http.Request) verify.Peer {
 		// Unless it is strict, Caddy also takes the address of another trusted proxy for the client's.
 		p.IsProxy = p.Addr == plain(remote.Addr()) || server.TrustedProxiesStrict == 0 && verify.IsPublic(p.Addr) && trusts(server, p.Addr)
 	}
-	fields := 0
-	for field := range forwardingFields(r.Header, server) {
-		if fields++; fields > maxFields {
+	for i, field := range forwardingFields(r.Header, server) {
+		if i == maxFields {
 			p.Others = append(p.Others, netip.Addr{}) // the rest could be anyone's
 			break
 		}
@@ -47,25 +47,25 @@ func PeerOf(r *http.Request) verify.Peer {
 	return p
 }
 
-// forwardingFields yields the fields of the usual forwarding headers, and of those that a server reads.
-func forwardingFields(header http.Header, server *caddyhttp.Server) iter.Seq[string] {
+// forwardingFields returns the fields of the usual forwarding headers, and of those that a server
+// reads. It stops at one more than maxFields.
+func forwardingFields(header http.Header, server *caddyhttp.Server) (fields []string) {
 	names := forwardingHeaders
 	for i := 0; server != nil && i < len(server.ClientIPHeaders); i++ {
 		if name := http.CanonicalHeaderKey(server.ClientIPHeaders[i]); !slices.Contains(names, name) {
 			names = append(slices.Clip(names), name)
 		}
 	}
-	return func(yield func(string) bool) {
-		for _, name := range names {
-			for _, value := range header[name] {
-				for field := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ',' || r == ';' || r <= ' ' }) {
-					if !yield(field) {
-						return
-					}
+	for _, name := range names {
+		for _, value := range header[name] {
+			for field := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ',' || r == ';' || r <= ' ' }) {
+				if fields = append(fields, field); len(fields) > maxFields {
+					return fields
 				}
 			}
 		}
 	}
+	return fields
 }
 
 // addressIn returns the client's address in one field of a forwarding header, or the zero value. In

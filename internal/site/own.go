@@ -30,12 +30,15 @@ type Own struct {
 }
 
 // A recent is the last answer for a host's own file. Requests that never wait are given it again
-// for a moment, which spares people's requests three locks. They may thus set off no fetch, or
-// meet the rules from before an edit.
+// for a moment, which spares them three locks. They may thus set off no fetch, or meet the rules
+// from before an edit.
 type recent struct {
 	hostKey
 	Found
 	at time.Time
+	// patience is the most that its takers may have. It is more than Never only if the file is good
+	// and no fetch is due, since a flood from one address could otherwise keep others from causing one.
+	patience Patience
 }
 
 const recentFor = 20 * time.Millisecond
@@ -69,7 +72,7 @@ func (s *Site) findOwn(q Query) Found {
 	}
 	last := s.recent.Load()
 	isFresh := last != nil && q.Now.Sub(last.at) < recentFor
-	if isFresh && q.Patience == Never && last.hostKey == key {
+	if isFresh && q.Patience <= last.patience && !q.answered && last.hostKey == key {
 		return last.Found
 	}
 	h := s.set.tables.hosts.get(key, s.spellsOut(q.Host))
@@ -99,8 +102,13 @@ func (s *Site) findOwn(q Query) Found {
 	}
 	found := s.rulesOf(h, state.Copy, q)
 	found.doubted, found.fetching = state.Doubted, state.Done != nil
-	if !isFresh && state.Done == nil {
-		s.recent.Store(&recent{h.hostKey, found, q.Now})
+	patience := Never
+	isWell := state.Copy.Kind == ownfile.Found && state.Fetched.Equal(state.Checked) && !state.Doubted
+	if isWell && h.isReal() && q.Now.Sub(state.Checked) < s.Own.Refresh-recentFor {
+		patience = min(q.Patience, Long)
+	}
+	if state.Done == nil && (!isFresh || patience > last.patience) {
+		s.recent.Store(&recent{h.hostKey, found, q.Now, patience})
 	}
 	found.Waited = waited
 	return found
