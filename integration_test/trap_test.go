@@ -120,7 +120,7 @@ func TestTrapInChromium(t *testing.T) {
 		text, err := chromedp.Run(browser, chromedp.Text(chromedp.CSS("#welcome")))
 		require.NoError(t, err)
 		assert.Equal(t, "/", text)
-		inPage[bool](t, browser, "history.back(), true")
+		inPage[bool](t, browser, "setTimeout(() => history.back()), true")
 		eventually(t, func() bool { return textOf(t, browser, "body") == "" })
 		assert.Zero(t, s.bans().Total, "Back does not lead into the trap")
 	}
