@@ -44,7 +44,7 @@ func (e *enforcer) serveClick(w http.ResponseWriter, r *http.Request, c page.Cli
 	} else if e.Challenge != nil {
 		secure := isSecure(r) || strings.HasPrefix(origin, "https://") // a proxy may not say
 		cookie, sender.Pass = e.policy.Challenge.NewPass(enforce.Site(r.Host), secure, time.Now())
-		if willBeSentAgain := c.Wants == page.Nothing && r.Referer() == ""; !willBeSentAgain {
+		if willBeSentAgain := c.Wants == page.Nothing && !hasWholeReferer(r); !willBeSentAgain {
 			click = enforce.Clicked
 		}
 	}
@@ -53,6 +53,7 @@ func (e *enforcer) serveClick(w http.ResponseWriter, r *http.Request, c page.Cli
 	}
 	// The trap would ban again whoever went on to it.
 	if e.policy.Traps != nil && e.policy.Traps.At(robots.NewTarget(originalTarget(r), nil)) != "" {
+		e.publish(r, new(enforce.Decision))
 		sendOn(w, c, cookie, "/")
 		return nil
 	}
@@ -71,6 +72,7 @@ func (e *enforcer) serveClick(w http.ResponseWriter, r *http.Request, c page.Cli
 		sendOn(w, c, cookie, r.Referer())
 		return nil
 	case d.Verdict == "" && c.Wants == page.Nothing:
+		e.publish(r, &d)
 		makeFinal(w, clickHeader(cookie, ""))
 		w.WriteHeader(http.StatusAccepted) // the script then sends the form
 		return nil
@@ -95,10 +97,19 @@ func turnIntoGet(r *http.Request) {
 // button back, its Referer must show that it has followed one.
 func (e *enforcer) mayGoOnByGet(r *http.Request, c page.Click, origin string) bool {
 	if c.Wants == page.Nothing {
-		return r.Referer() != ""
+		return hasWholeReferer(r)
 	}
 	// Browsers that send no Origin may drop the Referer. If a click is still held, a GET has failed already.
 	return c.Wants == page.Redirect && origin != "" && isFromItself(r) && !e.app.state.Challenges.HoldsClick(wanted(r), time.Now())
+}
+
+// hasWholeReferer reports whether the GET after a click will have the script's mark. A browser may send
+// no Referer or only an origin, and it cuts one of over 4,096 bytes down to that.
+func hasWholeReferer(r *http.Request) bool {
+	const longest = 4096
+	_, rest, _ := strings.Cut(r.Referer(), "://")
+	_, target, _ := strings.Cut(rest, "/")
+	return len(r.Referer()) < longest && (target != "" || isFromItself(r))
 }
 
 // sendOn has a browser go on from a click to a URL.

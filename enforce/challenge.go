@@ -120,12 +120,7 @@ func (f *facts) isDownload(target robots.Target) bool {
 	return f.hasOwnReferer() || !f.Secure && f.HTTP.Header["Referer"] == nil
 }
 
-func (f *facts) visit() visit.Key {
-	if f.HTTP.Header["X-Forwarded-For"] == nil {
-		return f.Visits.Key(f.scope(), bans.Network(f.addr())) // it costs far less
-	}
-	return f.Visits.Key(f.scope(), bans.Network(f.peer().Claimed()))
-}
+func (f *facts) visit() visit.Key { return f.Visits.Key(f.scope(), bans.Network(f.peer().Claimed())) }
 
 func (f *facts) hit(r *ruling) challenge.Hit {
 	return challenge.Hit{

@@ -206,6 +206,10 @@ func TestOneClickInBrowsers(t *testing.T) {
 					assert.Equal(t, "item", w.Text("#link"))
 				}
 			}
+			if long := "/long?" + strings.Repeat("a", 4200); backend == s.address { // browsers send only its origin as a Referer
+				w.Open(cache + long)
+				assert.Equal(t, "GET "+long, press(w))
+			}
 		}
 	})
 }

@@ -33,6 +33,8 @@ type Gate struct {
 	waiting int
 	ghosts  []ghost // the earliest end first
 
+	pageTime time.Duration // the mean of about the last eight
+
 	pageHadTurn bool
 	lastTurn    Lane // of those that share the other turns
 
@@ -258,21 +260,34 @@ func (t *Ticket) Answered() {
 	g.release(t)
 	g.lanes[t.Lane].note(took, now)
 	if t.Lane.isForPages() {
-		g.weighPolls(took <= 2*g.search.quietPage.mean)
+		g.weighPolls(took, now)
 	}
 	g.learn(t, took, held, now)
 }
 
-// weighPolls takes in whether a page was answered as quickly as usual. If so, the requests that have
+// weighPolls takes in the time of a page. While pages are as quick as usual, the requests that have
 // outlasted their slots cost the application nothing, and their lanes may begin more at once.
-func (g *Gate) weighPolls(wasQuick bool) {
+func (g *Gate) weighPolls(took, now time.Duration) {
+	g.pageTime += (took - g.pageTime) / 8
 	for i := range g.lanes {
-		if l := &g.lanes[i]; wasQuick && l.hasPolls {
+		if l := &g.lanes[i]; l.hasPolls && g.arePagesQuick(took, now) {
 			l.spare = max(l.spare, 2*l.overdue)
 		} else {
 			l.spare /= 2
 		}
 	}
+}
+
+// arePagesQuick reports whether a page that has just been answered was as quick as usual. It may have
+// come from a cache, so those before it and those that are unanswered must be quick too.
+func (g *Gate) arePagesQuick(took, now time.Duration) bool {
+	usual := g.search.quietPage.mean
+	for l := range laneCount {
+		if oldest := g.lanes[l].holders.first; oldest != nil && l.isForPages() && now-oldest.since > 4*usual {
+			return false
+		}
+	}
+	return max(took, g.pageTime) <= 2*usual
 }
 
 // A ghost is the slot of a request whose client has gone.
@@ -325,12 +340,12 @@ func (g *Gate) holdFor(l Lane, now time.Duration) time.Duration {
 		return LongestHold
 	}
 	hold := max(shortestHold, 10*g.search.quietPage.mean)
-	fastest, slowest := g.lanes[l].answerTimes(now)
+	last, slowest := g.lanes[l].answerTimes(now)
 	switch isStranger := l == Part || l == Program; {
 	case isStranger && (g.search.proved || g.lanes[l].isFlooded):
 		hold = max(hold, 3*slowest)
 	case g.search.isMeasuring():
-		hold = max(hold, 3*fastest) // only a request that others overtake is a long-poll
+		hold = max(hold, 3*last) // only a request that others overtake is a long-poll
 	}
 	return min(hold, LongestHold)
 }

@@ -97,8 +97,6 @@ type lane struct {
 
 	// See search.go.
 	usual, ceiling float64 // of the slots in use
-	usualArrived   float64
-	quiet          average // the time of an answer while few slots are in use
 
 	waited, turnedAway uint64
 	waitedFor          time.Duration
@@ -142,13 +140,12 @@ func (l *lane) usualTime() (sum time.Duration) {
 	return sum / time.Duration(min(max(l.answers, 1), len(l.latest)))
 }
 
-// answerTimes returns the range of the last answers' times, or zeros if there were none lately.
-func (l *lane) answerTimes(now time.Duration) (fastest, slowest time.Duration) {
+// answerTimes returns the times of the last answer and of the slowest of late, or zeros if there were none.
+func (l *lane) answerTimes(now time.Duration) (last, slowest time.Duration) {
 	if l.answers == 0 || now-l.lastAnswer > LongestHold {
 		return 0, 0
 	}
-	latest := l.latest[:min(l.answers, len(l.latest))]
-	return slices.Min(latest), slices.Max(latest)
+	return l.latest[(l.answers-1)%len(l.latest)], slices.Max(l.latest[:])
 }
 
 func (l *lane) queueOf(name string) int {
@@ -173,7 +170,7 @@ func (g *Gate) join(t *Ticket, now time.Duration) {
 	l.waiting++
 	g.waiting++
 	g.noteWaiter(t, now)
-	mayTrim := g.isProved() || g.waiting > maxOnTrial && g.isSwamped(t.Lane)
+	mayTrim := g.isProved() || g.waiting > maxOnTrial && t.Lane == Crawler
 	for mayTrim && l.waiting > maxWaiting {
 		g.turnAway(slices.MaxFunc(l.queues, func(a, b *queue) int { return a.length - b.length }).first, now)
 	}
@@ -225,10 +222,10 @@ func (g *Gate) longestWait(now time.Duration) (longest time.Duration) {
 func (g *Gate) endWaits(now time.Duration) {
 	for kind := Page; kind < laneCount && g.waiting > 0; kind++ {
 		l, patience := &g.lanes[kind], kind.patience()
-		if !g.isProved() && !g.isSwamped(kind) {
+		if !g.isProved() && kind != Crawler {
 			continue
 		} else if !g.isProved() {
-			patience = max(patience, unprovedPatience)
+			patience = unprovedPatience
 		}
 		for t := l.oldest(); t != nil && now-t.since >= patience; t = l.oldest() {
 			g.turnAway(t, now)

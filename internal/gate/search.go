@@ -9,8 +9,7 @@ import (
 // answers at each of these levels. The application is full only if their time follows the slots both
 // up and down, which no one change in its speed can mimic. Otherwise k is doubled, until nobody waits.
 //
-// Until that proof, lanes that are as quiet as usual do not wait at all, and only one that is swamped
-// turns anyone away.
+// Until that proof, lanes that are as quiet as usual do not wait at all, and only crawlers are turned away.
 //
 // After it, the levels go down until the answers stop getting faster. Little's law then gives the number:
 // the answers a second of the full application, times the time of an answer that did not queue.
@@ -23,13 +22,14 @@ const (
 	busyBeats  = 5  // for this many seconds
 
 	// A trial ends, and lets everyone in, before it has held anyone this long or this many at once.
-	trialPatience, maxOnTrial = 25 * time.Second, 16_384
+	trialPatience, maxOnTrial = 25 * time.Second, 32_768
+	longestTrial              = 90 * time.Second // the same, while more slots give slower answers
 
 	growing = 1.3  // the arrivals for each answer, past which a queue is not being worked off
 	idling  = 0.55 // the share of the full rate, below which no request queues in the application
 
-	idleAfter        = 3 * time.Second // a trial in which nobody has had to wait for this long ends
-	unprovedPatience = 10 * time.Second
+	idleAfter        = 3 * time.Second  // a trial in which nobody has had to wait for this long ends
+	unprovedPatience = 10 * time.Second // of a crawler
 
 	restFor = 30 * time.Second // between trials of a number that was found
 )
@@ -59,7 +59,6 @@ type search struct {
 	recent           time.Duration // the mean time of the last beat's answers
 	sum              time.Duration
 	count            int
-	calmBeats        int // in all
 	slowBeats        int
 	nextSlowBeats    int // after which the application is tried again, if it stays slow
 
@@ -97,14 +96,13 @@ func (g *Gate) demand() int { return g.inUse + g.waiting }
 // share returns the slots that a lane may have whatever a trial does to another.
 func (l *lane) share() int { return max(4, int(2*l.usual)) }
 
-// isSwamped reports whether a lane's requests have multiplied, and their answers have slowed as well.
-// A slow database or a welcome crowd does only one of the two. A slow application takes minutes to
-// prove full, and would be lost if all who had waited were let in meanwhile.
-func (g *Gate) isSwamped(kind Lane) bool {
-	l := &g.lanes[kind]
-	knowsUsual := g.search.calmBeats >= 10 && l.quiet.n > 0
-	hasMultiplied := float64(l.arrived) > 3*l.usualArrived && l.arrived > 2*l.admitted
-	return knowsUsual && hasMultiplied && l.usualTime() > max(4*l.quiet.mean, noticeable)
+// patience returns how long a trial that has proved nothing may hold a request. A slow application takes
+// a minute to prove full, and would be lost if all who had waited were let in halfway.
+func (s *search) patience() time.Duration {
+	if looksFull := s.phase > at2K || s.phase == at2K && s.sample.n >= 8 && s.sample.isSlowerThan(s.first); looksFull {
+		return longestTrial
+	}
+	return trialPatience
 }
 
 func (g *Gate) hasRoomUnproved(kind Lane) bool {
@@ -126,7 +124,6 @@ func (g *Gate) learn(t *Ticket, took time.Duration, held bool, now time.Duration
 	}
 	if held && t.company < busy && s.phase == watching {
 		s.quiet.add(took)
-		g.lanes[t.Lane].quiet.add(took)
 		if t.Lane.isForPages() {
 			s.quietPage.add(took)
 		}
@@ -165,14 +162,10 @@ func (g *Gate) watch(now time.Duration) {
 	if g.given > 0 || s.phase != watching {
 		return
 	}
-	if s.slowBeats == 0 {
-		s.calmBeats++
-	}
 	for i := range g.lanes {
 		l := &g.lanes[i]
 		if s.slowBeats == 0 {
 			l.usual += (float64(l.inUse) - l.usual) / 10
-			l.usualArrived += (float64(l.arrived) - l.usualArrived) / 10
 		}
 		l.ceiling = max(minCeiling, 4*l.usual, min(l.ceiling, max(0.995*l.ceiling, 2*float64(l.inUse))))
 	}
@@ -187,7 +180,7 @@ func (g *Gate) watch(now time.Duration) {
 func (g *Gate) busiestLane(now time.Duration) Lane {
 	busiest := Page
 	for l := Page; l < laneCount; l++ {
-		isStarved := l == Crawler && g.lanes[busiest].stands(now)
+		isStarved := l == Crawler && g.lanes[busiest].waiting >= busy && g.lanes[busiest].stands(now)
 		if a, b := &g.lanes[l], &g.lanes[busiest]; a.inUse+a.waiting > b.inUse+b.waiting && !isStarved {
 			busiest = l
 		}
@@ -225,9 +218,12 @@ func (g *Gate) noteOverdue(t *Ticket, now time.Duration) {
 	if !s.isMeasuring() || t.Lane != s.lane {
 		return
 	}
-	if s.overdue++; s.overdue > s.slots/2 && s.proved {
+	s.overdue++
+	switch {
+	case s.overdue <= max(s.slots/2, 4):
+	case s.proved:
 		g.endTrial()
-	} else if s.overdue > s.slots/2 {
+	default:
 		s.k = 4 * max(s.k, s.slots)
 		g.beginLevel(atK, s.k, now)
 	}
@@ -262,7 +258,7 @@ func (g *Gate) checkTrial(now time.Duration) {
 	switch idle := now - s.lastWaiter; {
 	case s.maxDemand > 0 && g.demand() > s.maxDemand && s.lane != Crawler:
 		g.endTrial()
-	case !s.proved && (g.longestWait(now) > trialPatience || g.waiting > maxOnTrial):
+	case !s.proved && (g.longestWait(now) > s.patience() || g.waiting > maxOnTrial):
 		g.news.lastGaveUp = now
 		g.raiseCeilings()
 		g.endTrial()

@@ -17,6 +17,7 @@ const ms = time.Millisecond
 
 var (
 	small  = application{workers: 4, mean: 100 * ms, spread: 0.4}
+	slow   = application{workers: 3, mean: 600 * ms, spread: 0.4}
 	reader = crowd{Request: Request{Lane: Page}, rate: 2, clicks: true}
 )
 
@@ -54,7 +55,9 @@ var floods = []flood{
 	{name: "two workers", app: application{workers: 2, mean: 50 * ms, spread: 0.2}, crowds: of(Crawler)},
 	{name: "one worker", app: application{workers: 1, mean: 25 * ms, spread: 0.4}, crowds: of(Page), limit: 2},
 	{name: "many workers", app: application{workers: 48, mean: 400 * ms, spread: 0.4}, crowds: of(Page)},
-	{name: "a slow application", app: application{workers: 3, mean: 600 * ms, spread: 0.4}, crowds: of(Page), takes: 3 * time.Minute},
+	{name: "a slow application", app: slow, crowds: of(Page), takes: 3 * time.Minute},
+	{name: "crawlers on a slow application", app: slow, crowds: of(Crawler), takes: 3 * time.Minute},
+	{name: "libraries on costly pages", app: small, crowds: []crowd{{Request: Request{Lane: Program}, rate: 50, costs: 600 * ms}}, takes: 2 * time.Minute, limit: 4},
 	{name: "shared processors", app: application{workers: 4, shares: true, mean: 50 * ms, spread: 0.4}, crowds: of(Page)},
 	{name: "fetches on shared processors", app: application{workers: 4, shares: true, mean: 100 * ms, spread: 0.4}, crowds: of(Part)},
 }
@@ -143,6 +146,9 @@ func TestHealthySites(t *testing.T) {
 		{"a crowd on slow pages with quick parts", application{mean: 5 * s, spread: 0.5}, []crowd{
 			people(1), {Request: Request{Lane: Page}, rate: 200, from: 20 * s}, {Request: Request{Lane: Visit}, rate: 20, polls: 2 * ms},
 		}, 4},
+		{"a crowd on one slow page", roomy(nil), []crowd{{Request: Request{Lane: Page}, rate: 50, costs: 5 * s, from: 20 * s}, people(5)}, 4},
+		{"a large crowd on one slow page", roomy(nil), []crowd{{Request: Request{Lane: Page}, rate: 200, costs: 2 * s, from: 20 * s}, people(5)}, 5},
+		{"a crowd while five times slower", roomy(between(20*s, time.Hour, 5)), []crowd{{Request: Request{Lane: Page}, rate: 300, from: 20 * s}, people(5)}, 2},
 		{"slow pages after a restart", application{mean: 5 * s, spread: 0.5}, []crowd{people(100)}, 6},
 		{"fits of slowness after a restart", application{mean: 300 * ms, spread: 0.5, slowed: func(at time.Duration) float64 {
 			return between(0, 1500*ms, 10)(at % (3 * s))
@@ -207,4 +213,23 @@ func TestSlowRequestsOnAnIdleSite(t *testing.T) {
 			assert.Less(t, people.mean(), 1.25)
 		})
 	}
+}
+
+func TestCachedPagesDoNotHideAFlood(t *testing.T) {
+	for _, lane := range []Lane{Write, Visit} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: small, gate: New("", 4), countFrom: 40 * time.Second, end: 2 * time.Minute}
+			people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: PassedPage}, rate: 1, polls: 2 * ms},
+				crowd{Request: Request{Lane: lane}, rate: 25, costs: 1500 * ms, from: 20 * time.Second})[0]
+			assert.Less(t, people.quantile(0.5), 5.0, laneNames[lane])
+		})
+	}
+}
+
+func TestCostlyWritesStayHeldBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 0), countFrom: 2 * time.Minute, end: 3 * time.Minute}
+		people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: Write}, rate: 66, costs: 600 * ms, from: 20 * time.Second})[0]
+		assert.Less(t, people.quantile(0.5), 5.0)
+	})
 }

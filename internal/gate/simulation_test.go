@@ -27,6 +27,7 @@ type crowd struct {
 	clients     int           // or else so many, who each wait for their answer
 	burst       int           // requests at a time, if it has a rate
 	hangsUp     time.Duration // after this long
+	costs       time.Duration // the mean work for its requests, if that is not the application's
 	polls       time.Duration // the application holds each request this long, and does no work
 	clicks      bool          // it has a pass once it has been turned away
 }
@@ -105,7 +106,7 @@ func (s *simulation) sleep(d time.Duration) {
 
 func (s *simulation) play(c crowd, t *tally, rng *rand.Rand) {
 	work := func() time.Duration {
-		return cmp.Or(c.polls, time.Duration(float64(s.mean)*math.Exp(s.spread*rng.NormFloat64()-s.spread*s.spread/2)))
+		return cmp.Or(c.polls, time.Duration(float64(cmp.Or(c.costs, s.mean))*math.Exp(s.spread*rng.NormFloat64()-s.spread*s.spread/2)))
 	}
 	for s.sleep(c.from); s.now() < c.until; {
 		if c.clients > 0 {

@@ -29,9 +29,8 @@ type Own struct {
 	Prepare func(r *http.Request, host string) (ownfile.Fetch, ownfile.Client)
 }
 
-// A recent is the last answer for a host's own file. Requests that never wait are given it again
-// for a moment, which spares them three locks. They may thus set off no fetch, or meet the rules
-// from before an edit.
+// A recent is the last answer for a host's own file. Requests are given it again for a moment,
+// which spares them three locks. They may thus set off no fetch, or meet the rules from before an edit.
 type recent struct {
 	hostKey
 	Found
