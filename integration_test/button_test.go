@@ -130,7 +130,7 @@ func TestFilesOfAVisit(t *testing.T) {
 	assert.Equal(t, "403", s.statuses(person, "/private/a.zip", opensPage(from(listed))...), "another address")
 	assert.Equal(t, "403", s.statuses(person, "/private/a.zip", wantsPage, overHTTPS, "Sec-Fetch-Site: cross-site", from(unlisted)))
 	assert.Equal(t, "200 200 200 200 200 200 200 403", s.statuses(person, strings.Repeat("/private/a.tar.gz,/private/b.PDF,/private/raw/a.go,", 2)+"/open,/private/a.zip", link...))
-	for _, address := range []string{"203.0.113.1", "203.0.113.2"} {
+	for _, address := range []string{"203.0.113.71", "203.0.113.72"} {
 		assert.Equal(t, "200 200 200 200 200 200 200", s.statuses(person, "/open"+strings.Repeat(",/private/a.zip", 6), opensPage("X-Real-Ip: "+address)...), "two people behind one proxy")
 	}
 }

@@ -126,7 +126,9 @@ func printGates(out *output, gates []gate.Status) {
 	rows := [][]string{{"PEOPLE FIRST", "OVERLOADED", "SLOTS", "IN USE", "PEAK", "WAITING", "LONGEST WAIT", "TURNED AWAY", "CLICKS"}}
 	for _, g := range gates {
 		slots := strconv.Itoa(g.Slots)
-		if g.Slots == 0 {
+		if g.Searching {
+			slots = "searching"
+		} else if g.Slots == 0 {
 			slots = "not known"
 		} else if !g.Given {
 			slots += " (found)"

@@ -262,7 +262,8 @@ func (t *Ticket) Answered() {
 	if t.Lane.isForPages() {
 		g.weighPolls(took, now)
 	}
-	g.learn(t, took, held, now)
+	g.learn(t, took, held)
+	g.measure(t, took, now)
 }
 
 // weighPolls takes in the time of a page. While pages are as quick as usual, the requests that have
@@ -341,8 +342,9 @@ func (g *Gate) holdFor(l Lane, now time.Duration) time.Duration {
 	}
 	hold := max(shortestHold, 10*g.search.quietPage.mean)
 	last, slowest := g.lanes[l].answerTimes(now)
-	switch isStranger := l == Part || l == Program; {
-	case isStranger && (g.search.proved || g.lanes[l].isFlooded):
+	isStranger, slowsPages := l == Part || l == Program, g.pageTime > 2*g.search.quietPage.mean
+	switch {
+	case isStranger && g.search.proved, g.lanes[l].isFlooded && (isStranger || slowsPages):
 		hold = max(hold, 3*slowest)
 	case g.search.isMeasuring():
 		hold = max(hold, 3*last) // only a request that others overtake is a long-poll
@@ -351,16 +353,19 @@ func (g *Gate) holdFor(l Lane, now time.Duration) time.Duration {
 }
 
 func (g *Gate) takeBackSlots(now time.Duration) {
-	for l := range laneCount {
-		holders := &g.lanes[l].holders
-		for holders.first != nil && now-holders.first.since >= shortestHold && now-holders.first.since >= g.holdFor(l, now) {
-			t := holders.first
+	for kind := range laneCount {
+		l := &g.lanes[kind]
+		if l.holders.first == nil || now-l.holders.first.since < shortestHold {
+			continue
+		}
+		// A page must not wait until such requests have used up their time.
+		if !kind.isForPages() {
+			l.hasPolls, l.lastPoll = true, now
+		}
+		for t := l.holders.first; t != nil && now-t.since >= g.holdFor(kind, now); t = l.holders.first {
 			g.release(t)
 			t.state = overdue
-			g.lanes[l].overdue++
-			if !l.isForPages() {
-				g.lanes[l].hasPolls, g.lanes[l].lastOverdue = true, now
-			}
+			l.overdue++
 			g.noteOverdue(t, now)
 		}
 	}

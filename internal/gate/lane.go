@@ -90,12 +90,12 @@ type lane struct {
 	arrived, admitted int // lately; each beat halves them
 	isFlooded         bool
 
-	hasPolls    bool // some of its requests have lately outlasted their slots
-	lastOverdue time.Duration
-	overdue     int // those that are still unanswered
-	spare       int // slots that it has on top of the number
+	hasPolls bool // some of its requests have lately lasted longer than the shortest hold
+	lastPoll time.Duration
+	overdue  int // those that have outlasted their slots, and are still unanswered
+	spare    int // slots that it has on top of the number
 
-	// See search.go.
+	// See watch.go.
 	usual, ceiling float64 // of the slots in use
 
 	waited, turnedAway uint64
@@ -119,7 +119,7 @@ func (l *lane) stands(now time.Duration) bool {
 // beat finds whether far more is asked of the lane than it is given.
 func (l *lane) beat(now time.Duration) {
 	l.isFlooded = l.stands(now) && l.arrived > 2*l.admitted
-	if now-l.lastOverdue > LongestHold {
+	if now-l.lastPoll > LongestHold {
 		l.hasPolls, l.spare = false, 0
 	}
 	l.arrived, l.admitted = l.arrived/2, l.admitted/2

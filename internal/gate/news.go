@@ -129,6 +129,7 @@ type Status struct {
 	Wait       float64   `json:"wait"`        // the seconds for which the oldest has waited
 	AnswerTime float64   `json:"answer_time"` // the mean seconds of the latest answers
 	Overloaded bool      `json:"overloaded"`
+	Searching  bool      `json:"searching"`      // a trial is under way, and has proved nothing yet
 	Full       bool      `json:"full"`           // with requests that cannot be held back
 	Since      time.Time `json:"since,omitzero"` // of the overload
 	TurnedAway uint64    `json:"turned_away"`
@@ -169,6 +170,7 @@ func (g *Gate) status(now time.Duration) Status {
 			s.Troubles = append(s.Troubles, trouble)
 		}
 	}
+	s.Searching = g.search.isMeasuring() && !g.isProved()
 	s.Full = g.news.since[FullOfBrowsers] > 0 || g.news.since[FullInReport] > 0
 	if since := g.news.since[Overload]; since > 0 {
 		s.Overloaded, s.Since = true, g.epoch.Add(since).UTC().Truncate(time.Second)

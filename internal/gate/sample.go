@@ -6,11 +6,14 @@ import (
 )
 
 // A sample is the answers of one level.
-type sample struct{ n, seconds, logs, squares, company float64 }
+type sample struct {
+	n, seconds, logs, squares, company float64
+	usual                              float64 // of n, the pages that took as long as on the quiet site
+}
 
 func (s *sample) add(took time.Duration, company int) {
 	log := math.Log(max(took, time.Microsecond).Seconds())
-	*s = sample{s.n + 1, s.seconds + took.Seconds(), s.logs + log, s.squares + log*log, s.company + float64(company)}
+	*s = sample{s.n + 1, s.seconds + took.Seconds(), s.logs + log, s.squares + log*log, s.company + float64(company), s.usual}
 }
 
 func (s sample) mean() float64 { return s.seconds / s.n }

@@ -16,6 +16,7 @@ import (
 const (
 	markedly   = 1.4                    // the factor by which times must differ
 	noticeable = 100 * time.Millisecond // an application that answers faster is not overloaded
+	outlier    = 500 * time.Millisecond // a page counts as no slower than this, or than twice the usual
 
 	minCeiling = 32 // a trial begins when a lane has this many slots, or four times its usual number
 	busy       = 8  // or when this many are in use, and the answers are slow,
@@ -55,12 +56,12 @@ type search struct {
 	since  time.Duration // when the phase began
 
 	// What is usual.
-	quiet, quietPage average       // the time of an answer while few slots are in use
-	recent           time.Duration // the mean time of the last beat's answers
-	sum              time.Duration
-	count            int
-	slowBeats        int
-	nextSlowBeats    int // after which the application is tried again, if it stays slow
+	quiet, quietPage  average       // the time of an answer while few slots are in use
+	recent            time.Duration // the mean time of the last beat's answers
+	sum               time.Duration
+	count, usualCount int
+	slowBeats         int
+	nextSlowBeats     int // after which the application is tried again, if it stays slow
 
 	trial
 	floor float64 // the seconds of an answer that did not queue, when the number was last found
@@ -72,6 +73,7 @@ type trial struct {
 	k          int
 	sample     sample
 	overdue    int // of this level
+	allAnswers int
 	lastWaiter time.Duration
 	peak       int // the most slots in use at a second level
 
@@ -89,8 +91,6 @@ type trial struct {
 
 func (s *search) isMeasuring() bool { return s.phase != watching && s.phase != resting }
 
-func (s *search) isSlow() bool { return s.recent > max(2*s.quiet.mean, noticeable) }
-
 func (g *Gate) demand() int { return g.inUse + g.waiting }
 
 // share returns the slots that a lane may have whatever a trial does to another.
@@ -99,7 +99,9 @@ func (l *lane) share() int { return max(4, int(2*l.usual)) }
 // patience returns how long a trial that has proved nothing may hold a request. A slow application takes
 // a minute to prove full, and would be lost if all who had waited were let in halfway.
 func (s *search) patience() time.Duration {
-	if looksFull := s.phase > at2K || s.phase == at2K && s.sample.n >= 8 && s.sample.isSlowerThan(s.first); looksFull {
+	const needed = 500 // answers, for a proof that does not have to begin again
+	looksFull := s.phase > at2K || s.phase == at2K && s.sample.n >= 8 && s.sample.isSlowerThan(s.first)
+	if looksFull && s.allAnswers < needed {
 		return longestTrial
 	}
 	return trialPatience
@@ -116,26 +118,26 @@ func (g *Gate) hasRoomUnproved(kind Lane) bool {
 	return g.inUseFor(kind) < s.slots || l.inUse < l.share()
 }
 
-// learn takes in an answer. held says that its request still had its slot.
-func (g *Gate) learn(t *Ticket, took time.Duration, held bool, now time.Duration) {
+// measure takes in an answer for the trial.
+func (g *Gate) measure(t *Ticket, took, now time.Duration) {
 	s := &g.search
-	if held {
-		s.sum, s.count = s.sum+took, s.count+1
-	}
-	if held && t.company < busy && s.phase == watching {
-		s.quiet.add(took)
-		if t.Lane.isForPages() {
-			s.quietPage.add(took)
-		}
-	}
 	if !s.isMeasuring() || t.Lane != s.lane {
 		return
 	}
+	s.allAnswers++
 	s.answers, s.output = s.answers+1, s.output+float64(t.company)/float64(t.alike)
 	if t.level != s.level {
 		return
 	}
 	s.sample.add(took, t.company)
+	if t.Lane.isForPages() && s.isUsual(took) {
+		s.sample.usual++
+	}
+	if hasRoom := s.sample.usual >= 3 && 8*s.sample.usual > s.sample.n; hasRoom && !s.proved && s.phase <= at2K {
+		s.k = 2 * s.slots
+		g.beginLevel(atK, s.k, now)
+		return
+	}
 	// The first answers of a level are its fastest, so more slots need more of them.
 	least, most := max(24, s.slots/2), 400
 	if s.proved {
@@ -143,36 +145,6 @@ func (g *Gate) learn(t *Ticket, took time.Duration, held bool, now time.Duration
 	}
 	if n := int(s.sample.n); n >= least && (n >= most || s.sample.isPrecise()) {
 		g.judgeLevel(now)
-	}
-}
-
-// watch keeps up with what is usual, and begins a trial if the application has long been slow and busy.
-// A crowd that waits for its answers never reaches a ceiling.
-func (g *Gate) watch(now time.Duration) {
-	s := &g.search
-	if s.count > 0 {
-		s.recent, s.sum, s.count = s.sum/time.Duration(s.count), 0, 0
-		if s.recent < s.quiet.mean {
-			s.quiet.add(s.recent)
-		}
-	}
-	if s.slowBeats++; g.demand() < busy || !s.isSlow() {
-		s.slowBeats, s.nextSlowBeats = 0, 0
-	}
-	if g.given > 0 || s.phase != watching {
-		return
-	}
-	for i := range g.lanes {
-		l := &g.lanes[i]
-		if s.slowBeats == 0 {
-			l.usual += (float64(l.inUse) - l.usual) / 10
-		}
-		l.ceiling = max(minCeiling, 4*l.usual, min(l.ceiling, max(0.995*l.ceiling, 2*float64(l.inUse))))
-	}
-	if lane := g.busiestLane(now); s.slowBeats >= max(busyBeats, s.nextSlowBeats) && g.lanes[lane].inUse >= g.inUse/3 {
-		s.nextSlowBeats = min(2*s.slowBeats, s.slowBeats+600)
-		g.beginTrial(lane, g.inUse*2/5, now)
-		s.maxDemand = g.inUse * 3 / 2
 	}
 }
 

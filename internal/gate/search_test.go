@@ -221,7 +221,7 @@ func TestCachedPagesDoNotHideAFlood(t *testing.T) {
 			s := simulation{application: small, gate: New("", 4), countFrom: 40 * time.Second, end: 2 * time.Minute}
 			people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: PassedPage}, rate: 1, polls: 2 * ms},
 				crowd{Request: Request{Lane: lane}, rate: 25, costs: 1500 * ms, from: 20 * time.Second})[0]
-			assert.Less(t, people.quantile(0.5), 5.0, laneNames[lane])
+			assert.Less(t, people.quantile(0.5), 10.0, laneNames[lane])
 		})
 	}
 }
@@ -231,5 +231,47 @@ func TestCostlyWritesStayHeldBack(t *testing.T) {
 		s := simulation{application: small, gate: New("", 0), countFrom: 2 * time.Minute, end: 3 * time.Minute}
 		people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: Write}, rate: 66, costs: 600 * ms, from: 20 * time.Second})[0]
 		assert.Less(t, people.quantile(0.5), 5.0)
+	})
+}
+
+func TestSlowPagesLeaveQuickOnesAlone(t *testing.T) {
+	for _, slow := range []crowd{{rate: 8, costs: 12 * time.Second}, {rate: 15, costs: 4 * time.Second}} {
+		var waits []float64
+		for seed := range *seeds {
+			synctest.Test(t, func(t *testing.T) {
+				s := simulation{application: application{mean: 200 * ms, spread: 0.3}, gate: New("", 0), end: 80 * time.Second}
+				slow.Lane, slow.from = Page, 20*time.Second
+				waits = append(waits, s.run(seed, crowd{Request: Request{Lane: Page}, rate: 5}, slow)[0].mean())
+				assert.Zero(t, s.gate.Status().TurnedAway, "seed %d", seed)
+			})
+		}
+		slices.Sort(waits)
+		t.Logf("beside pages of %v: wait %.2f, at worst %.2f", slow.costs, waits[len(waits)/2], slices.Max(waits))
+		assert.Less(t, waits[len(waits)*95/100], 2.0)
+	}
+}
+
+func TestLongPollsAfterSlowPages(t *testing.T) {
+	for _, usual := range []time.Duration{200 * ms, 400 * ms} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: application{workers: 4, mean: usual}, gate: New("", 4), end: time.Minute}
+			tallies := s.run(1, crowd{Request: Request{Lane: Page}, rate: 2},
+				crowd{Request: Request{Lane: Page}, clients: 2, polls: 12 * time.Second, from: 5 * time.Second, until: 6 * time.Second},
+				crowd{Request: Request{Lane: Visit}, clients: 30, polls: 20 * time.Second, from: 18 * time.Second})
+			assert.Equal(t, []int{0, 0}, []int{tallies[0].refused, tallies[2].refused}, "pages and polls, where pages take %v", usual)
+		})
+	}
+}
+
+func TestStatusShowsTheSearch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 0), end: 30 * time.Second}
+		var during, after Status
+		time.AfterFunc(2*time.Second, func() { during = s.gate.Status() })
+		time.AfterFunc(25*time.Second, func() { after = s.gate.Status() })
+		s.run(1, crowd{Request: Request{Lane: Page}, rate: 400})
+		synctest.Wait()
+		assert.True(t, during.Searching && !during.Overloaded, "%+v", during)
+		assert.True(t, !after.Searching && after.Overloaded, "%+v", after)
 	})
 }

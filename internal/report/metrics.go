@@ -35,7 +35,7 @@ var (
 	clicksDesc    = describe("challenge_clicks_total", "Presses of the challenge's button, by Disallow line.", "site", "rule")
 	crawledDesc   = describe("line_crawled", "Whether a Disallow line is being crawled.", "site", "rule")
 
-	overloadedDesc = describe("overloaded", "Whether people_first is holding requests back.", "site")
+	overloadedDesc = describe("overloaded", "Whether people_first has found the application overloaded.", "site")
 	slotsDesc      = describe("gate_slots", "The number that people_first was given or last found.", "site")
 	inUseDesc      = describe("gate_slots_in_use", "Requests that have a slot.", "site")
 	waitingDesc    = describe("gate_waiting", "Requests that wait for a slot.", "site", "lane")
