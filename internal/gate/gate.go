@@ -279,12 +279,12 @@ func (g *Gate) weighPolls(took, now time.Duration) {
 	}
 }
 
-// arePagesQuick reports whether a page that has just been answered was as quick as usual. It may have
-// come from a cache, so those before it and those that are unanswered must be quick too.
+// arePagesQuick reports whether a page that has just been answered was as quick as usual, and those
+// before it too. If it may have come from a cache, none that is unanswered may be slow.
 func (g *Gate) arePagesQuick(took, now time.Duration) bool {
 	usual := g.search.quietPage.mean
 	for l := range laneCount {
-		if oldest := g.lanes[l].holders.first; oldest != nil && l.isForPages() && now-oldest.since > 4*usual {
+		if oldest := g.lanes[l].holders.first; oldest != nil && l.isForPages() && now-oldest.since > 4*usual && !g.search.isUsual(took) {
 			return false
 		}
 	}
@@ -358,8 +358,8 @@ func (g *Gate) takeBackSlots(now time.Duration) {
 		if l.holders.first == nil || now-l.holders.first.since < shortestHold {
 			continue
 		}
-		// A page must not wait until such requests have used up their time.
-		if !kind.isForPages() {
+		// A page must not wait until long-polls have used up their time. A flood's requests count until then.
+		if isOverdue := now-l.holders.first.since >= g.holdFor(kind, now); !kind.isForPages() && (isOverdue || !l.isFlooded) {
 			l.hasPolls, l.lastPoll = true, now
 		}
 		for t := l.holders.first; t != nil && now-t.since >= g.holdFor(kind, now); t = l.holders.first {

@@ -12,7 +12,7 @@ type sample struct {
 }
 
 func (s *sample) add(took time.Duration, company int) {
-	log := math.Log(max(took, time.Microsecond).Seconds())
+	log := math.Log(max(took, noticeable/2).Seconds()) // or a few answers from a cache would blur the rest
 	*s = sample{s.n + 1, s.seconds + took.Seconds(), s.logs + log, s.squares + log*log, s.company + float64(company), s.usual}
 }
 

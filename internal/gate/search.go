@@ -57,6 +57,7 @@ type search struct {
 
 	// What is usual.
 	quiet, quietPage  average       // the time of an answer while few slots are in use
+	costlyPage        average       // of those pages, the slower ones, which no cache has answered
 	recent            time.Duration // the mean time of the last beat's answers
 	sum               time.Duration
 	count, usualCount int
@@ -73,7 +74,6 @@ type trial struct {
 	k          int
 	sample     sample
 	overdue    int // of this level
-	allAnswers int
 	lastWaiter time.Duration
 	peak       int // the most slots in use at a second level
 
@@ -99,9 +99,16 @@ func (l *lane) share() int { return max(4, int(2*l.usual)) }
 // patience returns how long a trial that has proved nothing may hold a request. A slow application takes
 // a minute to prove full, and would be lost if all who had waited were let in halfway.
 func (s *search) patience() time.Duration {
-	const needed = 500 // answers, for a proof that does not have to begin again
-	looksFull := s.phase > at2K || s.phase == at2K && s.sample.n >= 8 && s.sample.isSlowerThan(s.first)
-	if looksFull && s.allAnswers < needed {
+	var looksFull bool
+	switch isYoung := s.sample.n < 24; s.phase {
+	case at2K:
+		looksFull = s.sample.n >= 8 && s.sample.isSlowerThan(s.first)
+	case atKAgain:
+		looksFull = isYoung || s.doubled.isSlowerThan(s.sample)
+	case descending:
+		looksFull = isYoung || s.previous.isSlowerThan(s.sample)
+	}
+	if looksFull {
 		return longestTrial
 	}
 	return trialPatience
@@ -124,7 +131,6 @@ func (g *Gate) measure(t *Ticket, took, now time.Duration) {
 	if !s.isMeasuring() || t.Lane != s.lane {
 		return
 	}
-	s.allAnswers++
 	s.answers, s.output = s.answers+1, s.output+float64(t.company)/float64(t.alike)
 	if t.level != s.level {
 		return

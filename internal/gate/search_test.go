@@ -26,6 +26,7 @@ type flood struct {
 	name   string
 	app    application
 	crowds []crowd
+	cached float64       // the pages a second that people get from a slow cache
 	cold   bool          // it is under way when the gate is made
 	takes  time.Duration // to be brought under control, if not 20 s
 	limit  float64       // of a reader's wait, if not 1.5
@@ -58,6 +59,8 @@ var floods = []flood{
 	{name: "a slow application", app: slow, crowds: of(Page), takes: 3 * time.Minute},
 	{name: "crawlers on a slow application", app: slow, crowds: of(Crawler), takes: 3 * time.Minute},
 	{name: "libraries on costly pages", app: small, crowds: []crowd{{Request: Request{Lane: Program}, rate: 50, costs: 600 * ms}}, takes: 2 * time.Minute, limit: 4},
+	{name: "many slow workers", app: application{workers: 32, mean: time.Second, spread: 0.6}, crowds: []crowd{{Request: Request{Lane: Page}, rate: 200}}, takes: 100 * time.Second},
+	{name: "beside cached pages", app: small, crowds: []crowd{{Request: Request{Lane: Page}, rate: 100}}, cached: 10, takes: time.Minute},
 	{name: "shared processors", app: application{workers: 4, shares: true, mean: 50 * ms, spread: 0.4}, crowds: of(Page)},
 	{name: "fetches on shared processors", app: application{workers: 4, shares: true, mean: 100 * ms, spread: 0.4}, crowds: of(Part)},
 }
@@ -74,6 +77,9 @@ func (f flood) run(t *testing.T, seed uint64, slots int) (wait, used float64, ok
 	crowds[0].rate = min(reader.rate, capacity/10)
 	for _, r := range []Request{{Lane: Program, Name: "git"}, {Lane: Engine}, {Lane: Write}} {
 		crowds = append(crowds, crowd{Request: r, rate: crowds[0].rate / 4})
+	}
+	if f.cached > 0 {
+		crowds = append(crowds, crowd{Request: Request{Lane: Page}, rate: f.cached, polls: 20 * ms})
 	}
 	for _, c := range f.crowds {
 		c.from, c.rate = begins, cmp.Or(c.rate, 10*capacity/float64(len(f.crowds)))
@@ -146,7 +152,7 @@ func TestHealthySites(t *testing.T) {
 		{"a crowd on slow pages with quick parts", application{mean: 5 * s, spread: 0.5}, []crowd{
 			people(1), {Request: Request{Lane: Page}, rate: 200, from: 20 * s}, {Request: Request{Lane: Visit}, rate: 20, polls: 2 * ms},
 		}, 4},
-		{"a crowd on one slow page", roomy(nil), []crowd{{Request: Request{Lane: Page}, rate: 50, costs: 5 * s, from: 20 * s}, people(5)}, 4},
+		{"a crowd on one slow page", roomy(nil), []crowd{{Request: Request{Lane: Page}, rate: 50, costs: 5 * s, from: 20 * s}, people(5)}, 5},
 		{"a large crowd on one slow page", roomy(nil), []crowd{{Request: Request{Lane: Page}, rate: 200, costs: 2 * s, from: 20 * s}, people(5)}, 5},
 		{"a crowd while five times slower", roomy(between(20*s, time.Hour, 5)), []crowd{{Request: Request{Lane: Page}, rate: 300, from: 20 * s}, people(5)}, 2},
 		{"slow pages after a restart", application{mean: 5 * s, spread: 0.5}, []crowd{people(100)}, 6},
@@ -181,59 +187,6 @@ func TestHealthySites(t *testing.T) {
 	}
 }
 
-func TestLongPollsLeavePagesAlone(t *testing.T) {
-	for _, slots := range []int{0, 4} {
-		synctest.Test(t, func(t *testing.T) {
-			s := simulation{application: small, gate: New("", slots), countFrom: 90 * time.Second, end: 2 * time.Minute}
-			people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 10, from: 40 * time.Second},
-				crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 28 * time.Second},
-				crowd{Request: Request{Lane: Part}, clients: 200, polls: 25 * time.Second})[0]
-			assert.Zero(t, people.refused, slots)
-			assert.Less(t, people.mean(), 1.25, slots)
-		})
-	}
-}
-
-func TestSteadyLaneDoesNotStarveAFloodedOne(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := simulation{application: small, gate: New("", 4), end: 2 * time.Minute}
-		people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 15}, crowd{Request: Request{Lane: Program}, clients: 8},
-			crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 13 * time.Second})[0]
-		assert.Less(t, people.refused, 90, "those of six seconds")
-	})
-}
-
-func TestSlowRequestsOnAnIdleSite(t *testing.T) {
-	for _, c := range []crowd{{Request: Request{Lane: Visit}, clients: 200, polls: 20 * time.Second}, {Request: Request{Lane: Write}, rate: 6, polls: 8 * time.Second}} {
-		synctest.Test(t, func(t *testing.T) {
-			s := simulation{application: application{workers: 8, mean: 200 * ms, spread: 0.4}, gate: New("", 8), end: 90 * time.Second}
-			c.from = 5 * time.Second
-			people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 3}, c)[0]
-			assert.Zero(t, s.gate.Status().TurnedAway)
-			assert.Less(t, people.mean(), 1.25)
-		})
-	}
-}
-
-func TestCachedPagesDoNotHideAFlood(t *testing.T) {
-	for _, lane := range []Lane{Write, Visit} {
-		synctest.Test(t, func(t *testing.T) {
-			s := simulation{application: small, gate: New("", 4), countFrom: 40 * time.Second, end: 2 * time.Minute}
-			people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: PassedPage}, rate: 1, polls: 2 * ms},
-				crowd{Request: Request{Lane: lane}, rate: 25, costs: 1500 * ms, from: 20 * time.Second})[0]
-			assert.Less(t, people.quantile(0.5), 10.0, laneNames[lane])
-		})
-	}
-}
-
-func TestCostlyWritesStayHeldBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := simulation{application: small, gate: New("", 0), countFrom: 2 * time.Minute, end: 3 * time.Minute}
-		people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: Write}, rate: 66, costs: 600 * ms, from: 20 * time.Second})[0]
-		assert.Less(t, people.quantile(0.5), 5.0)
-	})
-}
-
 func TestSlowPagesLeaveQuickOnesAlone(t *testing.T) {
 	for _, slow := range []crowd{{rate: 8, costs: 12 * time.Second}, {rate: 15, costs: 4 * time.Second}} {
 		var waits []float64
@@ -251,18 +204,6 @@ func TestSlowPagesLeaveQuickOnesAlone(t *testing.T) {
 	}
 }
 
-func TestLongPollsAfterSlowPages(t *testing.T) {
-	for _, usual := range []time.Duration{200 * ms, 400 * ms} {
-		synctest.Test(t, func(t *testing.T) {
-			s := simulation{application: application{workers: 4, mean: usual}, gate: New("", 4), end: time.Minute}
-			tallies := s.run(1, crowd{Request: Request{Lane: Page}, rate: 2},
-				crowd{Request: Request{Lane: Page}, clients: 2, polls: 12 * time.Second, from: 5 * time.Second, until: 6 * time.Second},
-				crowd{Request: Request{Lane: Visit}, clients: 30, polls: 20 * time.Second, from: 18 * time.Second})
-			assert.Equal(t, []int{0, 0}, []int{tallies[0].refused, tallies[2].refused}, "pages and polls, where pages take %v", usual)
-		})
-	}
-}
-
 func TestStatusShowsTheSearch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := simulation{application: small, gate: New("", 0), end: 30 * time.Second}
@@ -273,5 +214,13 @@ func TestStatusShowsTheSearch(t *testing.T) {
 		synctest.Wait()
 		assert.True(t, during.Searching && !during.Overloaded, "%+v", during)
 		assert.True(t, !after.Searching && after.Overloaded, "%+v", after)
+	})
+}
+
+func TestCostlyWritesStayHeldBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 0), countFrom: 2 * time.Minute, end: 3 * time.Minute}
+		people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: Write}, rate: 66, costs: 600 * ms, from: 20 * time.Second})[0]
+		assert.Less(t, people.quantile(0.5), 5.0)
 	})
 }

@@ -9,7 +9,7 @@ func (s *search) isSlow() bool { return s.recent > max(2*s.quiet.mean, noticeabl
 // isUsual reports whether a page took as long as on the quiet site. That shows that the application
 // had room, however many slow pages it had. A much quicker one may have come from a cache.
 func (s *search) isUsual(took time.Duration) bool {
-	return took > max(s.quietPage.mean/3, 10*time.Millisecond) && float64(took) < markedly*float64(s.quietPage.mean)
+	return took > max(s.costlyPage.mean/2, 10*time.Millisecond) && float64(took) < markedly*float64(s.quietPage.mean)
 }
 
 // learn takes in an answer for what is usual. held says that its request still had its slot.
@@ -21,7 +21,7 @@ func (g *Gate) learn(t *Ticket, took time.Duration, held bool) {
 	if held && t.company < busy && s.phase == watching {
 		s.quiet.add(took)
 		if t.Lane.isForPages() {
-			s.quietPage.add(min(took, max(2*s.quietPage.mean, outlier)))
+			s.noteQuietPage(took)
 		}
 	}
 	if s.phase == watching && t.Lane.isForPages() && s.isUsual(took) {
@@ -30,6 +30,14 @@ func (g *Gate) learn(t *Ticket, took time.Duration, held bool) {
 			page.ceiling = max(page.ceiling, 2*float64(min(t.company, page.inUse)))
 		}
 	}
+}
+
+// noteQuietPage takes in the time of a page. A few very slow ones must not move the averages much.
+func (s *search) noteQuietPage(took time.Duration) {
+	if took >= s.quietPage.mean {
+		s.costlyPage.add(min(took, max(2*s.costlyPage.mean, noticeable)))
+	}
+	s.quietPage.add(min(took, max(2*s.quietPage.mean, outlier)))
 }
 
 // watch keeps up with what is usual, and begins a trial if the application has long been slow and busy.

@@ -1,0 +1,85 @@
+package gate
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestLongPollsLeavePagesAlone(t *testing.T) {
+	for _, slots := range []int{0, 4} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: small, gate: New("", slots), countFrom: 90 * time.Second, end: 2 * time.Minute}
+			people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 10, from: 40 * time.Second},
+				crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 28 * time.Second},
+				crowd{Request: Request{Lane: Part}, clients: 200, polls: 25 * time.Second})[0]
+			assert.Zero(t, people.refused, slots)
+			assert.Less(t, people.mean(), 1.25, slots)
+		})
+	}
+}
+
+func TestSteadyLaneDoesNotStarveAFloodedOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 4), end: 2 * time.Minute}
+		people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 15}, crowd{Request: Request{Lane: Program}, clients: 8},
+			crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 13 * time.Second})[0]
+		assert.Less(t, people.refused, 90, "those of six seconds")
+	})
+}
+
+func TestSlowRequestsOnAnIdleSite(t *testing.T) {
+	for _, c := range []crowd{{Request: Request{Lane: Visit}, clients: 200, polls: 20 * time.Second}, {Request: Request{Lane: Write}, rate: 6, polls: 8 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: application{workers: 8, mean: 200 * ms, spread: 0.4}, gate: New("", 8), end: 90 * time.Second}
+			c.from = 5 * time.Second
+			people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 3}, c)[0]
+			assert.Zero(t, s.gate.Status().TurnedAway)
+			assert.Less(t, people.mean(), 1.25)
+		})
+	}
+}
+
+func TestCachedPagesDoNotHideAFlood(t *testing.T) {
+	for _, lane := range []Lane{Write, Visit} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: small, gate: New("", 4), countFrom: 40 * time.Second, end: 2 * time.Minute}
+			people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: PassedPage}, rate: 1, polls: 2 * ms},
+				crowd{Request: Request{Lane: lane}, rate: 25, costs: 1500 * ms, from: 20 * time.Second})[0]
+			assert.Less(t, people.quantile(0.5), 10.0, laneNames[lane])
+		})
+	}
+}
+
+func TestLongPollsAfterSlowPages(t *testing.T) {
+	for _, usual := range []time.Duration{200 * ms, 400 * ms} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: application{workers: 4, mean: usual}, gate: New("", 4), end: time.Minute}
+			tallies := s.run(1, crowd{Request: Request{Lane: Page}, rate: 2},
+				crowd{Request: Request{Lane: Page}, clients: 2, polls: 12 * time.Second, from: 5 * time.Second, until: 6 * time.Second},
+				crowd{Request: Request{Lane: Visit}, clients: 30, polls: 20 * time.Second, from: 18 * time.Second})
+			assert.Equal(t, []int{0, 0}, []int{tallies[0].refused, tallies[2].refused}, "pages and polls, where pages take %v", usual)
+		})
+	}
+}
+
+func TestOneSlowPageDoesNotStarveLongPolls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: application{workers: 8, mean: 100 * ms, spread: 0.4}, gate: New("", 8), end: 2 * time.Minute}
+		s.run(1, crowd{Request: Request{Lane: Page}, rate: 10}, crowd{Request: Request{Lane: Visit}, rate: 10},
+			crowd{Request: Request{Lane: Page}, clients: 1, polls: 25 * time.Second, from: time.Minute, until: 61 * time.Second},
+			crowd{Request: Request{Lane: Visit}, clients: 300, polls: 20 * time.Second, from: 10 * time.Second})
+		assert.Zero(t, s.gate.Status().TurnedAway)
+	})
+}
+
+func TestFloodedLanesShareTheNumber(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: application{workers: 8, mean: 200 * ms, spread: 0.4}, gate: New("", 8), countFrom: 40 * time.Second, end: 100 * time.Second}
+		people := s.run(1, reader, crowd{Request: Request{Lane: Program}, rate: 40, costs: 1500 * ms, from: 20 * time.Second},
+			crowd{Request: Request{Lane: Part}, rate: 40, costs: 1500 * ms, from: 20 * time.Second})[0]
+		assert.Less(t, people.quantile(0.5), 1.5)
+	})
+}
