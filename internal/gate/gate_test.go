@@ -136,7 +136,7 @@ func TestFloodOfSlowFetchesIsCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := simulation{application: application{workers: 4, mean: 2 * time.Second}, gate: New("", 4), countFrom: 20 * time.Second, end: time.Minute}
 		tallies := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 0.3, from: 10 * time.Second}, crowd{Request: Request{Lane: Part}, rate: 20})
-		assert.Less(t, tallies[0].quantile(0.5), 1.6)
+		assert.Less(t, tallies[0].median(), 1.6)
 	})
 }
 

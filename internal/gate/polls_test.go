@@ -48,7 +48,7 @@ func TestCachedPagesDoNotHideAFlood(t *testing.T) {
 			s := simulation{application: small, gate: New("", 4), countFrom: 40 * time.Second, end: 2 * time.Minute}
 			people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: PassedPage}, rate: 1, polls: 2 * ms},
 				crowd{Request: Request{Lane: lane}, rate: 25, costs: 1500 * ms, from: 20 * time.Second})[0]
-			assert.Less(t, people.quantile(0.5), 10.0, laneNames[lane])
+			assert.Less(t, people.median(), 10.0, laneNames[lane])
 		})
 	}
 }
@@ -80,6 +80,6 @@ func TestFloodedLanesShareTheNumber(t *testing.T) {
 		s := simulation{application: application{workers: 8, mean: 200 * ms, spread: 0.4}, gate: New("", 8), countFrom: 40 * time.Second, end: 100 * time.Second}
 		people := s.run(1, reader, crowd{Request: Request{Lane: Program}, rate: 40, costs: 1500 * ms, from: 20 * time.Second},
 			crowd{Request: Request{Lane: Part}, rate: 40, costs: 1500 * ms, from: 20 * time.Second})[0]
-		assert.Less(t, people.quantile(0.5), 1.5)
+		assert.Less(t, people.median(), 1.5)
 	})
 }

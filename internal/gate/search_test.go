@@ -89,7 +89,7 @@ func (f flood) run(t *testing.T, seed uint64, slots int) (wait, used float64, ok
 		s := simulation{application: f.app, gate: New("", slots), countFrom: begins + cmp.Or(f.takes, 20*time.Second)}
 		s.end = s.countFrom + 40*time.Second
 		tallies := s.run(seed, crowds...)
-		wait, used = tallies[0].quantile(0.5), s.used()
+		wait, used = tallies[0].median(), s.used()
 		ok = wait <= cmp.Or(f.limit, 1.5) && tallies[1].refused+tallies[2].refused+tallies[3].refused == 0 && used > 0.4
 	})
 	return wait, used, ok
@@ -221,6 +221,6 @@ func TestCostlyWritesStayHeldBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := simulation{application: small, gate: New("", 0), countFrom: 2 * time.Minute, end: 3 * time.Minute}
 		people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: Write}, rate: 66, costs: 600 * ms, from: 20 * time.Second})[0]
-		assert.Less(t, people.quantile(0.5), 5.0)
+		assert.Less(t, people.median(), 5.0)
 	})
 }

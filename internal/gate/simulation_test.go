@@ -38,12 +38,12 @@ type tally struct {
 	waits   []float64 // of those that were served, in multiples of their own work
 }
 
-func (t *tally) quantile(q float64) float64 {
+func (t *tally) median() float64 {
 	if len(t.waits) == 0 {
 		return math.Inf(1)
 	}
 	slices.Sort(t.waits)
-	return t.waits[int(q*float64(len(t.waits)-1))]
+	return t.waits[(len(t.waits)-1)/2]
 }
 
 func (t *tally) mean() (mean float64) {
