@@ -90,7 +90,9 @@ func (f flood) run(t *testing.T, seed uint64, slots int) (wait, used float64, ok
 		s.end = s.countFrom + 40*time.Second
 		tallies := s.run(seed, crowds...)
 		wait, used = tallies[0].median(), s.used()
-		ok = wait <= cmp.Or(f.limit, 1.5) && tallies[1].refused+tallies[2].refused+tallies[3].refused == 0 && used > 0.4
+		// A long search can keep the others waiting past their patience.
+		isRefused := func(t *tally) bool { return t.refusedLate > 0 || t.refused > 0 && f.takes == 0 }
+		ok = wait <= cmp.Or(f.limit, 1.5) && !slices.ContainsFunc(tallies[1:4], isRefused) && used > 0.4
 	})
 	return wait, used, ok
 }

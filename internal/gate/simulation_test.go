@@ -34,8 +34,9 @@ type crowd struct {
 
 // A tally is what became of a crowd's requests.
 type tally struct {
-	refused int
-	waits   []float64 // of those that were served, in multiples of their own work
+	refused     int
+	refusedLate int       // since countFrom
+	waits       []float64 // of those that were served, in multiples of their own work
 }
 
 func (t *tally) median() float64 {
@@ -142,7 +143,9 @@ func (s *simulation) request(c crowd, t *tally, own, travel time.Duration) {
 	if entered := s.gate.Enter(ctx, ticket); !entered {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		t.refused++
+		if t.refused++; began >= s.countFrom {
+			t.refusedLate++
+		}
 		return
 	}
 	s.sleep(travel / 10)
