@@ -165,16 +165,17 @@ func TestSoak(t *testing.T) {
 func TestReloadsLeaveNoMemoryBehind(t *testing.T) {
 	const size = 1 << 20
 	s := newServer(t)
-	heapAfter := func(from, to int) int64 {
+	reload := func(from, to int) {
 		for i := from; i < to; i++ {
 			s.write("robots.txt", padded(fmt.Sprintln(private, "#", i), size))
 			s.load(unverified, "robots {\nfile $DIR/robots.txt\ndisallow CCBot\n}\n"+page)
 			s.get(gptbot, "/")
 		}
-		return heapInUse()
 	}
-	before := heapAfter(0, 5)
-	assert.Less(t, heapAfter(5, 45)-before, int64(10*size))
+	reload(0, 5)
+	before := heapInUse()
+	reload(5, 45)
+	eventually(t, func() bool { return heapInUse()-before < 10*size }) // a save of the state takes more for a moment
 }
 
 func TestStreamsPassUntouched(t *testing.T) {
