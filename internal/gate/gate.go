@@ -283,13 +283,21 @@ func (g *Gate) weighPolls(took, now time.Duration) {
 // before it too. If it may have come from a cache, none that is unanswered may be slow.
 func (g *Gate) arePagesQuick(took, now time.Duration) bool {
 	usual := g.search.quietPage.mean
+	if took > 2*usual || g.havePagesSlowed() {
+		return false
+	}
+	if g.search.isUsual(took) {
+		return true
+	}
 	for l := range laneCount {
-		if oldest := g.lanes[l].holders.first; oldest != nil && l.isForPages() && now-oldest.since > 4*usual && !g.search.isUsual(took) {
+		if oldest := g.lanes[l].holders.first; oldest != nil && l.isForPages() && now-oldest.since > 4*usual {
 			return false
 		}
 	}
-	return max(took, g.pageTime) <= 2*usual
+	return true
 }
+
+func (g *Gate) havePagesSlowed() bool { return g.pageTime > 2*g.search.quietPage.mean }
 
 // A ghost is the slot of a request whose client has gone.
 type ghost struct {
@@ -342,9 +350,8 @@ func (g *Gate) holdFor(l Lane, now time.Duration) time.Duration {
 	}
 	hold := max(shortestHold, 10*g.search.quietPage.mean)
 	last, slowest := g.lanes[l].answerTimes(now)
-	isStranger, slowsPages := l == Part || l == Program, g.pageTime > 2*g.search.quietPage.mean
-	switch {
-	case isStranger && g.search.proved, g.lanes[l].isFlooded && (isStranger || slowsPages):
+	switch isStranger := l == Part || l == Program; {
+	case isStranger && g.search.proved, g.lanes[l].isFlooded && (isStranger || g.havePagesSlowed()):
 		hold = max(hold, 3*slowest)
 	case g.search.isMeasuring():
 		hold = max(hold, 3*last) // only a request that others overtake is a long-poll

@@ -26,6 +26,8 @@ const (
 	trialPatience, maxOnTrial = 25 * time.Second, 32_768
 	longestTrial              = 90 * time.Second // the same, while more slots give slower answers
 
+	minSample = 24 // the answers that measure a level, at least
+
 	growing = 1.3  // the arrivals for each answer, past which a queue is not being worked off
 	idling  = 0.55 // the share of the full rate, below which no request queues in the application
 
@@ -100,7 +102,7 @@ func (l *lane) share() int { return max(4, int(2*l.usual)) }
 // a minute to prove full, and would be lost if all who had waited were let in halfway.
 func (s *search) patience() time.Duration {
 	var looksFull bool
-	switch isYoung := s.sample.n < 24; s.phase {
+	switch isYoung := s.sample.n < minSample; s.phase {
 	case at2K:
 		looksFull = s.sample.n >= 8 && s.sample.isSlowerThan(s.first)
 	case atKAgain:
@@ -145,7 +147,7 @@ func (g *Gate) measure(t *Ticket, took, now time.Duration) {
 		return
 	}
 	// The first answers of a level are its fastest, so more slots need more of them.
-	least, most := max(24, s.slots/2), 400
+	least, most := max(minSample, s.slots/2), 400
 	if s.proved {
 		least, most = max(32, s.slots), 80 // the number rests on these, but no proof does
 	}

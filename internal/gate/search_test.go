@@ -29,6 +29,7 @@ type flood struct {
 	cached float64       // the pages a second that people get from a slow cache
 	cold   bool          // it is under way when the gate is made
 	takes  time.Duration // to be brought under control, if not 20 s
+	stalls bool          // its search keeps the others waiting past their patience
 	limit  float64       // of a reader's wait, if not 1.5
 }
 
@@ -59,7 +60,7 @@ var floods = []flood{
 	{name: "a slow application", app: slow, crowds: of(Page), takes: 3 * time.Minute},
 	{name: "crawlers on a slow application", app: slow, crowds: of(Crawler), takes: 3 * time.Minute},
 	{name: "libraries on costly pages", app: small, crowds: []crowd{{Request: Request{Lane: Program}, rate: 50, costs: 600 * ms}}, takes: 2 * time.Minute, limit: 4},
-	{name: "many slow workers", app: application{workers: 32, mean: time.Second, spread: 0.6}, crowds: []crowd{{Request: Request{Lane: Page}, rate: 200}}, takes: 100 * time.Second},
+	{name: "many slow workers", app: application{workers: 32, mean: time.Second, spread: 0.6}, crowds: []crowd{{Request: Request{Lane: Page}, rate: 200}}, takes: 100 * time.Second, stalls: true},
 	{name: "beside cached pages", app: small, crowds: []crowd{{Request: Request{Lane: Page}, rate: 100}}, cached: 10, takes: time.Minute},
 	{name: "shared processors", app: application{workers: 4, shares: true, mean: 50 * ms, spread: 0.4}, crowds: of(Page)},
 	{name: "fetches on shared processors", app: application{workers: 4, shares: true, mean: 100 * ms, spread: 0.4}, crowds: of(Part)},
@@ -90,8 +91,7 @@ func (f flood) run(t *testing.T, seed uint64, slots int) (wait, used float64, ok
 		s.end = s.countFrom + 40*time.Second
 		tallies := s.run(seed, crowds...)
 		wait, used = tallies[0].median(), s.used()
-		// A long search can keep the others waiting past their patience.
-		isRefused := func(t *tally) bool { return t.refusedLate > 0 || t.refused > 0 && f.takes == 0 }
+		isRefused := func(t *tally) bool { return t.refusedLate > 0 || t.refused > 0 && !f.stalls }
 		ok = wait <= cmp.Or(f.limit, 1.5) && !slices.ContainsFunc(tallies[1:4], isRefused) && used > 0.4
 	})
 	return wait, used, ok

@@ -26,7 +26,7 @@ func (g *Gate) learn(t *Ticket, took time.Duration, held bool) {
 	}
 	if s.phase == watching && t.Lane.isForPages() && s.isUsual(took) {
 		s.usualCount++
-		if page := &g.lanes[Page]; g.pageTime <= 2*s.quietPage.mean {
+		if page := &g.lanes[Page]; !g.havePagesSlowed() {
 			page.ceiling = max(page.ceiling, 2*float64(min(t.company, page.inUse)))
 		}
 	}
