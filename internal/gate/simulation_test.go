@@ -99,6 +99,9 @@ func (s *simulation) run(seed uint64, crowds ...crowd) []*tally {
 func (s *simulation) now() time.Duration { return time.Since(s.start) }
 
 func (s *simulation) sleep(d time.Duration) {
+	if d <= 0 {
+		return // two such timers at once can crash Go's race detector
+	}
 	select {
 	case <-time.After(d):
 	case <-s.done.Done():

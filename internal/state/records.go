@@ -87,6 +87,9 @@ func signal(due chan<- struct{}) {
 func (s *State) restAfter(began time.Time) { s.pause(min(4*time.Since(began), saveEvery)) }
 
 func (s *State) pause(d time.Duration) {
+	if d <= 0 {
+		return // under a fake clock, two such timers at once can crash Go's race detector
+	}
 	select {
 	case <-s.Context.Done():
 	case <-time.After(d):
