@@ -206,9 +206,9 @@ func (g *Gate) hasCalmWaiter() bool {
 // inUseFor returns the slots that count against a lane. Long-polls would keep them all taken, and
 // cost the application nothing, so a lane that has some counts only against itself.
 func (g *Gate) inUseFor(kind Lane) int {
-	inUse := g.inUse
+	inUse, isFlood := g.inUse, g.lanes[kind].isFlooded && !kind.isForPages()
 	for l := range laneCount {
-		if l != kind && g.lanes[l].hasPolls {
+		if l != kind && g.lanes[l].hasPolls && !(isFlood && g.lanes[l].isFlooded) { // two floods share the number
 			inUse -= g.lanes[l].inUse
 		}
 	}
@@ -266,17 +266,26 @@ func (t *Ticket) Answered() {
 	g.measure(t, took, now)
 }
 
-// weighPolls takes in the time of a page. While pages are as quick as usual, the requests that have
-// outlasted their slots cost the application nothing, and their lanes may begin more at once.
+// weighPolls takes in the time of a page. While pages are as quick as usual, the long requests of
+// other lanes cost the application nothing, and those lanes may begin more at once.
 func (g *Gate) weighPolls(took, now time.Duration) {
 	g.pageTime += (took - g.pageTime) / 8
 	for i := range g.lanes {
 		if l := &g.lanes[i]; l.hasPolls && g.arePagesQuick(took, now) {
-			l.spare = max(l.spare, 2*l.overdue)
+			l.spare = max(l.spare, 2*l.longRequests(now))
 		} else {
 			l.spare /= 2
 		}
 	}
+}
+
+// longRequests counts the requests that have outlasted their slots. Outside a flood, a second is enough.
+func (l *lane) longRequests(now time.Duration) int {
+	long := l.overdue
+	for t := l.holders.first; !l.isFlooded && t != nil && now-t.since >= shortestHold; t = t.next {
+		long++
+	}
+	return long
 }
 
 // arePagesQuick reports whether a page that has just been answered was as quick as usual, and those
@@ -365,8 +374,8 @@ func (g *Gate) takeBackSlots(now time.Duration) {
 		if l.holders.first == nil || now-l.holders.first.since < shortestHold {
 			continue
 		}
-		// A page must not wait until long-polls have used up their time. A flood's requests count until then.
-		if isOverdue := now-l.holders.first.since >= g.holdFor(kind, now); !kind.isForPages() && (isOverdue || !l.isFlooded) {
+		// A page must not wait until such requests have used up their time.
+		if !kind.isForPages() {
 			l.hasPolls, l.lastPoll = true, now
 		}
 		for t := l.holders.first; t != nil && now-t.since >= g.holdFor(kind, now); t = l.holders.first {

@@ -9,12 +9,13 @@ import (
 )
 
 func TestLongPollsLeavePagesAlone(t *testing.T) {
-	for _, slots := range []int{0, 4} {
+	for i, polls := range []time.Duration{25 * time.Second, 25 * time.Second, 5 * time.Second, 5 * time.Second} {
+		slots := i % 2 * 4
 		synctest.Test(t, func(t *testing.T) {
 			s := simulation{application: small, gate: New("", slots), countFrom: 90 * time.Second, end: 2 * time.Minute}
 			people := s.run(1, crowd{Request: Request{Lane: Page}, rate: 10, from: 40 * time.Second},
 				crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 28 * time.Second},
-				crowd{Request: Request{Lane: Part}, clients: 200, polls: 25 * time.Second})[0]
+				crowd{Request: Request{Lane: Part}, clients: 200, polls: polls})[0]
 			assert.Zero(t, people.refused, slots)
 			assert.Less(t, people.mean(), 1.25, slots)
 		})
@@ -82,4 +83,14 @@ func TestFloodedLanesShareTheNumber(t *testing.T) {
 			crowd{Request: Request{Lane: Part}, rate: 40, costs: 1500 * ms, from: 20 * time.Second})[0]
 		assert.Less(t, people.median(), 1.5)
 	})
+}
+
+func TestUploadsOfAFewSeconds(t *testing.T) {
+	for seed := range *seeds {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: application{workers: 8, mean: 400 * ms, spread: 0.4}, gate: New("", 8), end: 2 * time.Minute}
+			s.run(seed, crowd{Request: Request{Lane: Page}, rate: 10}, crowd{Request: Request{Lane: Write}, rate: 10, polls: 3 * time.Second, from: 10 * time.Second})
+			assert.Zero(t, s.gate.Status().TurnedAway, "seed %d", seed)
+		})
+	}
 }

@@ -11,8 +11,8 @@ type sample struct {
 	usual                              float64 // of n, the pages that took as long as on the quiet site
 }
 
-func (s *sample) add(took time.Duration, company int) {
-	log := math.Log(max(took, noticeable/2).Seconds()) // or a few answers from a cache would blur the rest
+func (s *sample) add(took, cached time.Duration, company int) {
+	log := math.Log(max(took, cached, time.Microsecond).Seconds()) // or a few answers from a cache would blur the rest
 	*s = sample{s.n + 1, s.seconds + took.Seconds(), s.logs + log, s.squares + log*log, s.company + float64(company), s.usual}
 }
 

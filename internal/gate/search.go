@@ -137,7 +137,7 @@ func (g *Gate) measure(t *Ticket, took, now time.Duration) {
 	if t.level != s.level {
 		return
 	}
-	s.sample.add(took, t.company)
+	s.sample.add(took, s.cached(), t.company)
 	if t.Lane.isForPages() && s.isUsual(took) {
 		s.sample.usual++
 	}

@@ -50,6 +50,7 @@ var floods = []flood{
 	{name: "clients that hang up", app: small, crowds: []crowd{{Request: Request{Lane: Page}, hangsUp: 30 * ms}}},
 	{name: "clients that wait", app: small, crowds: []crowd{{Request: Request{Lane: Page}, clients: 24}}},
 	{name: "crawlers that wait", app: small, crowds: []crowd{{Request: Request{Lane: Crawler}, clients: 40}}},
+	{name: "crawlers that wait on a fast application", app: application{workers: 4, mean: 20 * ms, spread: 0.4}, crowds: []crowd{{Request: Request{Lane: Crawler}, clients: 30}}},
 	{name: "twice the capacity", app: small, crowds: []crowd{{Request: Request{Lane: Page}, rate: 80}}},
 	{name: "a little over capacity", app: small, crowds: []crowd{{Request: Request{Lane: Page}, rate: 48}}, takes: time.Minute},
 	{name: "even pages", app: application{workers: 4, mean: 100 * ms}, crowds: of(Crawler)},
@@ -156,6 +157,9 @@ func TestHealthySites(t *testing.T) {
 		}, 4},
 		{"a crowd on one slow page", roomy(nil), []crowd{{Request: Request{Lane: Page}, rate: 50, costs: 5 * s, from: 20 * s}, people(5)}, 5},
 		{"a large crowd on one slow page", roomy(nil), []crowd{{Request: Request{Lane: Page}, rate: 200, costs: 2 * s, from: 20 * s}, people(5)}, 5},
+		{"a crowd on slow pages, of which a few are usual", application{mean: 100 * ms, spread: 0.3}, []crowd{
+			people(10), {Request: Request{Lane: Page}, rate: 1, costs: 2 * s}, {Request: Request{Lane: Page}, rate: 15, costs: 4 * s, from: 30 * s},
+		}, 2},
 		{"a crowd while five times slower", roomy(between(20*s, time.Hour, 5)), []crowd{{Request: Request{Lane: Page}, rate: 300, from: 20 * s}, people(5)}, 2},
 		{"slow pages after a restart", application{mean: 5 * s, spread: 0.5}, []crowd{people(100)}, 6},
 		{"fits of slowness after a restart", application{mean: 300 * ms, spread: 0.5, slowed: func(at time.Duration) float64 {

@@ -6,10 +6,13 @@ import "time"
 
 func (s *search) isSlow() bool { return s.recent > max(2*s.quiet.mean, noticeable) }
 
+// cached returns the time below which an answer may have come from a cache.
+func (s *search) cached() time.Duration { return min(s.costlyPage.mean, noticeable) / 2 }
+
 // isUsual reports whether a page took as long as on the quiet site. That shows that the application
 // had room, however many slow pages it had. A much quicker one may have come from a cache.
 func (s *search) isUsual(took time.Duration) bool {
-	return took > max(s.costlyPage.mean/2, 10*time.Millisecond) && float64(took) < markedly*float64(s.quietPage.mean)
+	return took > max(s.quietPage.mean/3, s.cached(), 10*time.Millisecond) && float64(took) < markedly*float64(s.quietPage.mean)
 }
 
 // learn takes in an answer for what is usual. held says that its request still had its slot.
