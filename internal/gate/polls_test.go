@@ -94,3 +94,14 @@ func TestUploadsOfAFewSeconds(t *testing.T) {
 		})
 	}
 }
+
+func TestLongPollsRecoverFromAFlood(t *testing.T) {
+	for seed := range 2 * *seeds {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: small, gate: New("", int(seed%2*4)), countFrom: 3 * time.Minute, end: 4 * time.Minute}
+			tallies := s.run(seed, crowd{Request: Request{Lane: Page}, rate: 15, from: 40 * time.Second}, crowd{Request: Request{Lane: Part}, clients: 200, polls: 5 * time.Second},
+				crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 28 * time.Second})
+			assert.Zero(t, tallies[1].refusedLate, "seed %d", seed)
+		})
+	}
+}
