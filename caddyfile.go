@@ -70,7 +70,10 @@ func globalApp(helper httpcaddyfile.Helper) (*App, error) {
 //		refresh <duration>
 //		disallow <category|bot>...
 //		include <path|url>
-//		preset <app>...
+//		preset <app>... {
+//			base <path>
+//			language <code>...
+//		}
 //		for <*|category|bot>... {
 //			allow <pattern>...
 //			disallow <pattern>...
@@ -134,7 +137,7 @@ func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App) error {
 		"text":           {parse: line.parseText, replaces: "file"},
 		"refresh":        positive(&line.Refresh),
 		"disallow":       many(&line.Disallow),
-		"preset":         many(&line.Presets),
+		"preset":         {parse: line.parsePreset, repeats: true},
 		"for":            {parse: func(d *caddyfile.Dispenser) error { return line.parseFor(d, app) }, repeats: true},
 		"signals":        toggle(&line.Signals),
 		"zone":           one(&line.Zone),

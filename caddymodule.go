@@ -52,9 +52,9 @@ type Handler struct {
 	// that the owner's file names.
 	Disallow []string `json:"disallow,omitempty"`
 
-	// Applications whose costly pages are closed to crawlers: "mediawiki",
-	// "wordpress", "gitea", "forgejo" or "cgit".
-	Presets []string `json:"preset,omitempty"`
+	// Applications whose costly pages are closed to crawlers. Each is a name, or an
+	// object if it has options.
+	Presets []Preset `json:"preset,omitempty"`
 
 	// Lines that some bots get on top of those that they had.
 	For []*For `json:"for,omitempty"`

@@ -17,7 +17,6 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/gate"
-	"github.com/caddyrobots/caddy-robots/internal/preset"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/verify"
@@ -203,8 +202,8 @@ func (h *Handler) check(app *App) error {
 			return err
 		}
 	}
-	for _, name := range h.Presets {
-		if _, err := preset.Get(name); err != nil {
+	for _, p := range h.Presets {
+		if _, err := p.get(); err != nil {
 			return fmt.Errorf("preset: %w", err)
 		}
 	}

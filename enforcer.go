@@ -44,7 +44,7 @@ func (a *App) addUp(directives []*routes.Directive) *Handler {
 	for _, d := range directives {
 		sum.add(d.Handler.(*Handler))
 	}
-	sum.Presets, sum.Traps, sum.lists = distinct(sum.Presets), distinct(sum.Traps), distinct(sum.lists)
+	sum.Traps, sum.lists = distinct(sum.Traps), distinct(sum.lists)
 	return sum
 }
 
@@ -69,8 +69,8 @@ func (h *Handler) newSource(lines *Handler) *site.Source {
 	for _, name := range h.WildcardBinds {
 		additions.WildcardBinds = append(additions.WildcardBinds, bots.Category(name))
 	}
-	for _, name := range lines.Presets {
-		p, _ := preset.Get(name) // it has been checked
+	for _, options := range lines.Presets {
+		p, _ := options.get() // it has been checked
 		additions.Presets = append(additions.Presets, p)
 	}
 	s := &site.Source{Additions: additions, Mode: h.describeMode(), Log: h.app.log, File: lines.file, Text: lines.text}

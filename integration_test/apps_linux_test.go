@@ -13,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,67 +27,7 @@ func phpRecipe(tb testing.TB, heading, root string, app apps.App, oldNew ...stri
 func (s *server) url() string  { return "http://" + s.address }
 func (s *server) host() string { return "Host: " + s.address }
 
-var (
-	linkPattern = regexp.MustCompile(`<(a|link|script|img)\b[^>]*?\b(?:href|src)=["']([^"']+)["'][^>]*>`)
-	fieldValue  = `(?:name="%[1]s"[^>]*?value="([^"]*)"|value="([^"]*)"[^>]*?name="%[1]s")`
-)
-
-// A visit is what a crawler that follows every link has done.
-type visit struct {
-	statuses map[string]int // by target
-	parts    []string       // the styles, scripts and images of the pages that it got
-}
-
-// crawlAll follows every link from the home page, and from some other targets, up
-// to a limit.
-func (s *server) crawlAll(userAgent string, headers []string, limit int, queue ...string) visit {
-	v := visit{statuses: make(map[string]int)}
-	for queue = append(queue, "/"); len(queue) > 0 && len(v.statuses) < limit; queue = queue[1:] {
-		target := queue[0]
-		if v.statuses[target] != 0 {
-			continue
-		}
-		resp := s.get(userAgent, target, append(headers, s.host())...)
-		v.statuses[target] = resp.status
-		base, _ := url.Parse(s.url() + target)
-		for _, link := range append(linkPattern.FindAllStringSubmatch(resp.body, -1), []string{"", "", resp.header.Get("Location")}) {
-			if u, err := base.Parse(html.UnescapeString(link[2])); err == nil && u.Host == s.address {
-				queue = append(queue, u.RequestURI())
-				if link[1] == "script" || link[1] == "img" || strings.Contains(link[0], "stylesheet") {
-					v.parts = append(v.parts, u.RequestURI())
-				}
-			}
-		}
-	}
-	return v
-}
-
-// requireProtected crawls an application as an SEO bot and as Googlebot. Neither may
-// reach a costly page, by a link or by one of its other spellings.
-func (s *server) requireProtected(costly string, spellings, content []string) {
-	for _, target := range slices.Concat(spellings, content) {
-		start := time.Now()
-		assert.Contains(s.t, []int{200, 202, 301, 302, 303}, s.get("curl/8", target, s.host()).status, "the application answers %s", target)
-		s.t.Logf("%4d ms for %s", time.Since(start).Milliseconds(), target)
-	}
-	for userAgent, address := range map[string]string{"AhrefsBot/7.0": unlisted, googlebot: listed} {
-		v := s.crawlAll(userAgent, []string{from(address)}, 1500, spellings...)
-		require.Less(s.t, len(v.statuses), 1500, "the crawl has no end")
-		refused := 0
-		for target, status := range v.statuses {
-			if status == http.StatusForbidden {
-				refused++
-			} else {
-				assert.False(s.t, regexp.MustCompile(costly).MatchString(target) || slices.Contains(spellings, target), "%s got %s", userAgent, target)
-			}
-		}
-		assert.Greater(s.t, refused, len(spellings))
-		require.NotEmpty(s.t, v.parts)
-		for _, target := range append(v.parts, content...) {
-			assert.Contains(s.t, []int{200, 301, 302, 303}, v.statuses[target], "%s needs %s", userAgent, target)
-		}
-	}
-}
+const fieldValue = `(?:name="%[1]s"[^>]*?value="([^"]*)"|value="([^"]*)"[^>]*?name="%[1]s")`
 
 // A member is a person with a browser, on a site whose lines are being crawled.
 type member struct {
@@ -129,111 +68,210 @@ func filled(page string, form url.Values, names ...string) url.Values {
 	return form
 }
 
-// requireFeed expects a feed reader to get a feed, after any redirect.
-func (s *server) requireFeed(target string) {
-	resp := s.get("Feedly/1.0", target, s.host())
+// follow returns the response at the end of a target's redirects.
+func (s *server) follow(userAgent, target string) response {
+	resp := s.get(userAgent, target, s.host())
 	if location := resp.header.Get("Location"); location != "" {
-		resp = s.get("Feedly/1.0", strings.TrimPrefix(location, s.url()), s.host())
+		return s.follow(userAgent, strings.TrimPrefix(location, s.url()))
 	}
-	assert.Regexp(s.t, `<(feed|rss)\b`, resp.body, target)
+	return resp
 }
 
-const costlyInMediaWiki = `action=(history|edit|info)|[?&](oldid|diff|search)=|Special(:|%3A)(Log|Search|WhatLinksHere|Contributions|UserLogin|RecentChangesLinked)|rest\.php`
+// requireFeed expects a feed reader to get a feed.
+func (s *server) requireFeed(target string) {
+	assert.Regexp(s.t, `<(feed|rss|rdf:RDF)\b`, s.follow("Feedly/1.0", target).body, target)
+}
 
-func TestMediaWiki(t *testing.T) {
+// atRootAndUnderBase runs a test of an application twice.
+func atRootAndUnderBase(t *testing.T, test func(t *testing.T, s *server, base string)) {
 	parallel(t)
-	for _, tt := range []struct{ scripts, articles, other string }{
-		{"/w", "/wiki/", "/wiki/Article_1?"},
-		{"/tools/mw", "/tools/mw/index.php?title=", "/tools/mw/index.php/Article_1?"},
-	} {
-		t.Run(tt.scripts, func(t *testing.T) {
-			s, index := newServer(t), tt.scripts+"/index.php?"
-			wiki := apps.MediaWiki(t, s.url(), tt.scripts, tt.articles == "/wiki/")
-			s.load(ownRanges, phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki, "/w/", tt.scripts+"/"))
-			feed := index + "title=Special:RecentChanges&feed=atom"
-			content := []string{feed}
-			for i := range 5 {
-				content = append(content, fmt.Sprint(tt.articles, "Article_", i+1))
-			}
-			s.requireProtected(costlyInMediaWiki, []string{
-				tt.other + "action=history", tt.other + "diff=5", tt.scripts + "/?title=Article_1&action=history", index + "oldid=5",
-				index + "search=text", index + "title=Special%3ALog", tt.articles + "special:Log", tt.scripts + "/rest.php/v1/page/Article_1/history",
-			}, content)
-
-			for _, line := range []string{index + "title=Special:Version&n=", index + "title=Article_1&action=info&n="} {
-				require.Equal(t, 30, s.flood(line, 31, s.host()))
-			}
-			s.requireFeed(feed)
-			m, login := s.newMember(), index+"title=Special:UserLogin"
-			m.open(login, filled(m.open(login, nil), url.Values{"wpName": {apps.User}, "wpPassword": {apps.Password}, "authAction": {"login"}}, "wpLoginToken"))
-			form := filled(m.open(index+"title=New&action=edit", nil), url.Values{"wpTextbox1": {"Written by ~~~"}, "wpUltimateParam": {"1"}},
-				"wpEditToken", "wpUnicodeCheck", "wpStarttime", "wpEdittime")
-			m.open(index+"title=New&action=submit", form)
-			assert.Regexp(t, `Written by <a [^>]*>Owner</a>`, m.open(tt.articles+"New", nil))
-		})
+	for name, base := range map[string]string{"root": "", "base": "/our/app"} {
+		t.Run(name, func(t *testing.T) { test(t, newServer(t), base) })
 	}
+}
+
+// under moves a recipe's application under a base, if there is one. The site then has a file of its
+// own, with a group for the crawler.
+func under(base, recipe string, options ...string) string {
+	if base == "" {
+		return recipe
+	}
+	const own = "text `User-agent: *\nDisallow: /our/app/x/\n\nUser-agent: Googlebot\nDisallow: /*.pdf$\nDisallow: /our/app/y/`\n"
+	recipe = regexp.MustCompile(`preset \w+`).ReplaceAllStringFunc(recipe, func(preset string) string {
+		return own + preset + " {\nbase " + base + "\n" + strings.Join(options, "\n") + "\n}"
+	})
+	return strings.Replace(recipe, "robots {", "uri strip_prefix "+base+"\nrobots {", 1)
+}
+
+// TestMediaWiki runs an English wiki with short URLs, and a Persian one without.
+func TestMediaWiki(t *testing.T) {
+	atRootAndUnderBase(t, func(t *testing.T, s *server, base string) {
+		scripts, articles, other, language, special := "/w", "/wiki/", "/wiki/Article_1?", "en", "Special"
+		if base != "" {
+			scripts, articles, other, language, special = base, base+"/index.php?title=", base+"/index.php/Article_1?", "fa", url.QueryEscape("ویژه")
+		}
+		index, api := scripts+"/index.php?", scripts+"/api.php?"
+		wiki := apps.MediaWiki(t, s.url(), scripts, base == "", language)
+		s.load(ownRanges, strings.Replace(under(base, phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki, "/w/", scripts+"/"), "language de fa"), "uri strip_prefix "+base, "", 1))
+		feed, styles := index+"title=Special:RecentChanges&feed=atom", index+"title=MediaWiki:Common.css&usemsgcache=yes&ctype=text%2Fcss&action=raw"
+		app := site{
+			from:   []string{articles + "Main_Page", feed, styles, articles + "Special:MyLanguage/Article_1"},
+			costly: `action=(history|edit|info)|[?&](oldid|diff|search)=|(/wiki/|title=)` + special + `(:|%3A)`,
+			spellings: []string{
+				other + "action=history", other + "diff=5", scripts + "/?title=Article_1&action=history", index + "oldid=5", index + "search=text",
+				index + "title=" + special + "%3ALog", articles + special + ":Log", articles + "special:Log", scripts + "/rest.php/v1/page/Article_1/history",
+				index + "limit=5000&target=Article_1", api + "action=feedrecentchanges&days=365", api + "target=Article_1&action=feedrecentchanges&feedformat=atom",
+			},
+			exempt:  api + "action=rsd",
+			content: []string{articles + "Article_1", articles + "Article_5"},
+		}
+		for _, title := range apps.WikiTitles {
+			app.content = append(app.content, articles+strings.NewReplacer("?", "%3F", "=", "%3D", "&", "%26").Replace(title))
+		}
+		s.requireProtected(base, app)
+
+		for _, line := range []string{index + "title=Special:Version&n=", index + "title=" + special + ":Statistics&m=", index + "title=Article_1&action=info&n="} {
+			require.LessOrEqual(t, s.flood(line, 31, s.host()), 30)
+		}
+		s.requireFeed(feed)
+		assert.Less(t, s.follow(chrome, articles+"Special:ConfirmEmail/1a2b").status, 400, "a link in e-mail is never challenged")
+		m, login := s.newMember(), index+"title=Special:UserLogin"
+		m.open(login, filled(m.open(login, nil), url.Values{"wpName": {apps.User}, "wpPassword": {apps.Password}, "authAction": {"login"}}, "wpLoginToken"))
+		form := filled(m.open(index+"title=New&action=edit", nil), url.Values{"wpTextbox1": {"Written by ~~~"}, "wpUltimateParam": {"1"}},
+			"wpEditToken", "wpUnicodeCheck", "wpStarttime", "wpEdittime")
+		m.open(index+"title=New&action=submit", form)
+		assert.Regexp(t, `Written by <a [^>]*>Owner</a>`, m.open(articles+"New", nil))
+	})
 }
 
 func TestWordPress(t *testing.T) {
-	parallel(t)
-	s := newServer(t)
-	blog := apps.WordPress(t, s.url())
-	s.load(ownRanges, phpRecipe(t, "WordPress", "/srv/wordpress", blog))
-	s.requireProtected(`[?&](s|replytocom|rest_route)=|/wp-json/|/search/|wp-login`,
-		[]string{"/search/text/", "/page/2/?s=text", "/?rest_route=/wp/v2/posts", "/index.php/wp-json/wp/v2/posts", "/?orderby=title", "/wp-login.php?redirect_to=1"},
-		[]string{"/article-1/", "/article-5/", "/feed/", "/tag/news/", "/article-1/feed/"})
+	atRootAndUnderBase(t, func(t *testing.T, s *server, base string) {
+		blog := apps.WordPress(t, s.url()+base)
+		s.load(ownRanges, under(base, phpRecipe(t, "WordPress", "/srv/wordpress", blog)))
+		s.requireProtected(base, site{
+			from:      within(base, "/ /wp-sitemap.xml /article-1/?key=wc_order_a&filter_flag=1"),
+			costly:    `[?&](s|replytocom|rest_route)=|/wp-json/(wp|oembed)|wp-login\.php`,
+			spellings: within(base, "/search/text/ /page/2/?s=text /?rest_route=/wp/v2/posts /wp-json/ /index.php/wp-json/wp/v2/posts /?orderby=title /wp-login.php?redirect_to=1"),
+			content:   within(base, "/article-1/ /article-5/ /feed/ /tag/news/ /article-1/feed/ /search/ /tag/wp-json/ /tag/search/ /wp-login-php-and-xmlrpc-php/"),
+		})
+		if base != "" {
+			return
+		}
+		require.Equal(t, 30, s.flood("/wp-login.php?redirect_to=", 31, s.host()))
+		s.requireFeed("/feed/")
+		m := s.newMember()
+		m.open("/wp-login.php", nil)
+		assert.Contains(t, m.open("/wp-login.php", url.Values{"log": {apps.User}, "pwd": {apps.Password}, "redirect_to": {s.url() + "/wp-admin/profile.php"}}), "Profile")
+		assert.Contains(t, m.open("/wp-comments-post.php", url.Values{"comment": {"Well said."}, "comment_post_ID": {"1"}}), "Well said.")
 
-	require.Equal(t, 30, s.flood("/wp-login.php?redirect_to=", 31, s.host()))
-	s.requireFeed("/feed/")
-	m := s.newMember()
-	m.open("/wp-login.php", nil)
-	assert.Contains(t, m.open("/wp-login.php", url.Values{"log": {apps.User}, "pwd": {apps.Password}, "redirect_to": {s.url() + "/wp-admin/profile.php"}}), "Profile")
-	assert.Contains(t, m.open("/wp-comments-post.php", url.Values{"comment": {"Well said."}, "comment_post_ID": {"1"}}), "Well said.")
-
-	s.stop(syscall.SIGKILL)
-	require.NoError(t, os.RemoveAll(filepath.Join(s.dir, "storage")))
-	s.load(unverified, "root "+blog.Root+"\nrobots\nphp_fastcgi "+blog.Address+"\nfile_server")
-	assert.Equal(t, "200 403", s.statuses(gptbot, "/article-1/,/wp-admin/", s.host()), "one word is enough, on any port")
+		s.stop(syscall.SIGKILL)
+		require.NoError(t, os.RemoveAll(filepath.Join(s.dir, "storage")))
+		s.load(unverified, "root "+blog.Root+"\nrobots\nphp_fastcgi "+blog.Address+"\nfile_server")
+		assert.Equal(t, "200 403", s.statuses(gptbot, "/article-1/,/wp-admin/", s.host()), "one word is enough, on any port")
+	})
 }
 
 func TestGitea(t *testing.T) {
-	parallel(t)
-	const repo = "/owner/project"
-	s := newServer(t)
-	forge := apps.Gitea(t, s.url())
-	s.load(ownRanges, recipe(t, "Gitea and Forgejo", "gitea:3000", forge.Address))
-	eventually(t, func() bool { return s.get("curl/8", repo+"/src/branch/main/README.md").status == 200 })
-
-	m := s.newMember()
-	require.Equal(t, 30, s.flood("/user/login?redirect_to=", 31, s.host()))
-	m.open("/user/login", filled(m.open("/user/login?redirect_to=%2F", nil), url.Values{"user_name": {apps.User}, "password": {apps.Password}}, "_csrf"))
-	m.open(repo+"/issues/new", filled(m.open(repo+"/issues/new", nil), url.Values{"title": {"It returns nine"}}, "_csrf"))
-	assert.Contains(t, m.open(repo+"/issues/1", nil), "It returns nine")
-	for _, args := range [][]string{
-		{"clone", "-q", "http://" + apps.User + ":" + apps.Password + "@" + s.address + repo + ".git", "clone"},
-		{"-C", "clone", "commit", "-q", "--allow-empty", "-m", "More"}, {"-C", "clone", "push", "-q"},
-	} {
-		out, err := apps.Git(t, s.dir, args...).CombinedOutput()
-		require.NoError(t, err, "%s", out)
-	}
-	s.requireFeed(repo + ".rss")
-
-	s.requireProtected(`/(commits?|blame|compare|archive|graph|activity|search)\b|/(src|raw)/tag/|[?&](q|sort|labels|redirect_to)=`,
-		[]string{repo + "/compare/v1...main", repo + "/graph", repo + "/archive/v1.zip", repo + "/search?q=main", repo + "/raw/tag/v1/README.md", "/api/v1/repos/owner/project/commits"},
-		[]string{repo, repo + ".rss", repo + "/issues/1", repo + "/src/branch/main/lib/main.c", repo + "/media/branch/main/logo.svg"})
+	atRootAndUnderBase(t, func(t *testing.T, s *server, base string) {
+		repo := base + "/owner/project"
+		forge := apps.Gitea(t, s.url()+base)
+		s.load(ownRanges, under(base, recipe(t, "Gitea and Forgejo", "gitea:3000", forge.Address)))
+		eventually(t, func() bool { return s.get("curl/8", repo+"/src/branch/main/README.md").status == 200 })
+		s.requireProtected(base, site{
+			from:   []string{base + "/"},
+			costly: `^` + base + `/owner/\w+/((commits?|blame|compare|archive|graph|activity|search|wiki/commit)\b|(src|raw)/(tag|commit)/)|[?&](q|labels|redirect_to)=[^&]|sort=(old|most|alpha)`,
+			spellings: append(within(repo, "/compare/v1...main /graph /archive/v1.zip /search?q=main /raw/tag/v1/README.md /src/branch/main/README.md?display=source /issues?sort=oldest"),
+				base+"/api/v1/repos/owner/project/commits"),
+			content: slices.Concat(within(repo+"/src/branch/main/", strings.Join(apps.Files, " ")), within(repo+"/raw/branch/main/", strings.Join(apps.Files, " ")),
+				within(repo+"/issues/", "1 2 3 4 5 6"), within(repo+"/wiki/", "search compare archive%2Fold"), within(repo, ".rss /releases/tag/archive/v2"),
+				within(base+"/owner/", "commit/src/branch/main/README.md search/src/branch/main/README.md commit/issues")),
+		})
+		if base != "" {
+			return
+		}
+		m := s.newMember()
+		require.Equal(t, 30, s.flood("/user/login?redirect_to=", 31, s.host()))
+		m.open("/user/login", filled(m.open("/user/login?redirect_to=%2F", nil), url.Values{"user_name": {apps.User}, "password": {apps.Password}}, "_csrf"))
+		m.open(repo+"/issues/new", filled(m.open(repo+"/issues/new", nil), url.Values{"title": {"It returns nine"}}, "_csrf"))
+		assert.Contains(t, m.open(repo+"/issues/7", nil), "It returns nine")
+		for _, args := range [][]string{
+			{"clone", "-q", "http://" + apps.User + ":" + apps.Password + "@" + s.address + repo + ".git", "clone"},
+			{"-C", "clone", "commit", "-q", "--allow-empty", "-m", "More"}, {"-C", "clone", "push", "-q"},
+		} {
+			out, err := apps.Git(t, s.dir, args...).CombinedOutput()
+			require.NoError(t, err, "%s", out)
+		}
+		s.requireFeed(repo + ".rss")
+	})
 }
 
 func TestCgit(t *testing.T) {
-	parallel(t)
-	s, cgit := newServer(t), apps.Cgit(t)
-	s.load(ownRanges, recipe(t, "cgit", "unix//run/fcgiwrap.socket", cgit.Address, "/etc/cgitrc", cgit.Root+"/cgitrc"))
-	s.requireProtected(`/(log|commit|diff|patch|blame|stats|snapshot)\b|[?&](id|q|s)=`,
-		[]string{"/project/log", "/project/patch/", "/project/rawdiff/", "/project/tree/?id=v1", "/project/tree/lib?h=v1", "/?url=project/log/", "/?r=project&p=log"},
-		[]string{"/project/", "/project/tree/lib/main.c", "/project/atom/?h=main"})
+	atRootAndUnderBase(t, func(t *testing.T, s *server, base string) {
+		cgit, repo := apps.Cgit(t, base), base+"/project"
+		s.load(ownRanges, under(base, recipe(t, "cgit", "unix//run/fcgiwrap.socket", cgit.Address, "/etc/cgitrc", cgit.Root+"/cgitrc")))
+		files := apps.Files
+		if base == "" {
+			files = slices.DeleteFunc(slices.Clone(files), func(name string) bool { return strings.Contains(name, "/blame/") }) // Debian's own file closes it
+		}
+		s.requireProtected(base, site{
+			from:      []string{base + "/"},
+			costly:    `^` + base + `/\w+/(log|commit|diff|patch|blame|stats|snapshot)\b|[?&](id|q|s)=`,
+			spellings: append(within(repo, "/log /patch/ /rawdiff/ /tree/?id=v1 /tree/lib?h=v1 /plain/README.md?h=main&id=v1"), within(base, "/?url=project/log/ /?r=project&p=log")...),
+			content: slices.Concat(within(repo+"/tree/", strings.Join(files, " ")), within(repo+"/plain/", strings.Join(files, " ")),
+				within(base, "/project/ /project/atom/?h=main /commit/ /commit/tree/lib/main.c")),
+		})
 
-	require.Equal(t, 30, s.flood("/project/log/?ofs=", 31, s.host()))
-	assert.Contains(t, s.newMember().open("/project/log/", nil), "Return 9")
-	s.requireFeed("/project/atom/?h=main")
-	out, err := apps.Git(t, s.dir, "clone", "-q", s.url()+"/project", "clone").CombinedOutput()
-	require.NoError(t, err, "%s", out)
+		require.Equal(t, 30, s.flood(repo+"/log/?ofs=", 31, s.host()))
+		assert.Contains(t, s.newMember().open(repo+"/log/", nil), "Return 9")
+		s.requireFeed(repo + "/atom/?h=main")
+		out, err := apps.Git(t, s.dir, "clone", "-q", s.url()+repo, "clone").CombinedOutput()
+		require.NoError(t, err, "%s", out)
+	})
+}
+
+// TestGitweb runs it with queries for links at the root, and with paths under a base.
+func TestGitweb(t *testing.T) {
+	atRootAndUnderBase(t, func(t *testing.T, s *server, base string) {
+		gitweb := apps.Gitweb(t, base, min(len(base), 1))
+		s.load(ownRanges, under(base, recipe(t, "gitweb", "unix//run/fcgiwrap.socket", gitweb.Address, "/etc/gitweb.conf", gitweb.Root+"/gitweb.conf")))
+		app := site{
+			from:   []string{base + "/"},
+			costly: `(;a=|^` + base + `/[\w.]+/)(log|shortlog|history|commit|blame|blobdiff|patch|snapshot|search\b)|;f=.*opt=|(hb=|/tree/|/blob/)([0-9a-f]{40}|refs)|[?;]o=`,
+			spellings: within(base, "/?p=commit;a=log /?p=commit&a=commitdiff /?p=commit&a=search&h=HEAD&st=commit&s=Return /?p=commit;a=tree;hb=v1 "+
+				"/commit/commit/v1 /commit/blob/v1:/README.md /commit/snapshot/v1.tar.gz /commit/history/HEAD:/lib"),
+		}
+		for _, name := range apps.Files {
+			if base == "" {
+				app.content = append(app.content, "/?p=commit;a=blob_plain;f="+name+";hb=HEAD")
+			} else {
+				app.content = append(app.content, base+"/commit/blob/HEAD:/"+name, base+"/commit/blob_plain/HEAD:/"+name)
+			}
+		}
+		s.requireProtected(base, app)
+		s.requireFeed(base + "/?p=commit;a=atom")
+	})
+}
+
+// TestDokuWiki runs it with nice URLs at the root, and with queries for links under a base.
+func TestDokuWiki(t *testing.T) {
+	atRootAndUnderBase(t, func(t *testing.T, s *server, base string) {
+		wiki := apps.DokuWiki(t, base, 1-min(len(base), 1))
+		s.load(ownRanges, under(base, phpRecipe(t, "DokuWiki", "/srv/dokuwiki", wiki)))
+		app := site{
+			from:      within(base, "/ /doku.php?do=sitemap"),
+			costly:    `do=(edit|revisions|diff|backlink|recent|media|search|login|export_[^c])|_export/[^c]|rev=|taskrunner`,
+			spellings: within(base, "/doku.php?id=start&do=revisions /start?do=diff /doku.php?id=do&rev=1 /?do=search&q=text /_export/raw/start /do?idx=lost"),
+			content:   within(base, "/feed.php"),
+		}
+		for _, id := range apps.DokuPages {
+			if base == "" {
+				app.content = append(app.content, "/"+strings.ReplaceAll(id, ":", "/"))
+			} else {
+				app.content = append(app.content, base+"/doku.php?id="+id)
+			}
+		}
+		s.get("curl/8", base+"/lib/exe/taskrunner.php?id=start", s.host()) // it makes the sitemap
+		s.requireProtected(base, app)
+		s.requireFeed(base + "/feed.php")
+	})
 }

@@ -103,6 +103,17 @@ func TestWrongOptions(t *testing.T) {
 	} {
 		assertRefused(t, ":8080 {\nrobots {\nfor * {\n"+option+"\n}\n}\n}", cause, "4")
 	}
+	for option, cause := range map[string]string{
+		"base wiki":              `did you mean "/wiki"`,
+		"base /wiki/*":           "a plain path",
+		"base https://a.test/w/": "not a URL",
+		"base /w /wiki":          "one argument",
+		"language german":        "de, de-at, ",
+		"langage de":             `did you mean "language"`,
+	} {
+		assertRefused(t, ":8080 {\nrobots {\npreset mediawiki {\n"+option+"\n}\n}\n}", cause, "4")
+	}
+	assertRefused(t, ":8080 {\nrobots {\npreset gitea {\nlanguage de\n}\n}\n}", "needs no language", "4")
 	assertRefused(t, ":8080 {\nrobots {\nfile a\ntext b\n}\n}", "keep one", "4")
 	assertRefused(t, ":8080 {\nrobots /etc/robots.txt\n}", `"file /etc/robots.txt"`, "2")
 	assertRefused(t, ":8080 {\nrobots off\n}", `"mode off"`, "2")

@@ -51,7 +51,7 @@ func (s *server) whileFlooding(f func()) {
 // during a flood, in multiples of the wait on the quiet wiki.
 func BenchmarkWikiFlood(b *testing.B) {
 	s := newServer(b)
-	wiki := apps.MediaWiki(b, s.url(), "/w", true)
+	wiki := apps.MediaWiki(b, s.url(), "/w", true, "en")
 	medianWait := func() float64 {
 		var waits []float64
 		for i := range 41 {
@@ -65,7 +65,7 @@ func BenchmarkWikiFlood(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	protected := phpRecipe(b, "MediaWiki", "/srv/mediawiki", wiki)
-	for name, site := range map[string]string{"protected": protected, "bare": regexp.MustCompile(`(?s)robots \{.*?\}`).ReplaceAllString(protected, "")} {
+	for name, site := range map[string]string{"protected": protected, "bare": regexp.MustCompile(`(?s)robots \{.*?\n\t\}`).ReplaceAllString(protected, "")} {
 		s.load(behindProxy+unverified, site)
 		medianWait() // fills the wiki's caches
 		quiet := medianWait()
@@ -77,12 +77,12 @@ func BenchmarkWikiFlood(b *testing.B) {
 func TestSuggestionsForARealWiki(t *testing.T) {
 	parallel(t)
 	s := newServer(t)
-	wiki := apps.MediaWiki(t, s.url(), "/w", true)
+	wiki := apps.MediaWiki(t, s.url(), "/w", true, "en")
 	site := func(directive string) string {
-		return regexp.MustCompile(`(?s)robots \{.*?\}`).ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), directive)
+		return regexp.MustCompile(`(?s)robots \{.*?\n\t\}`).ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), directive)
 	}
 	s.load(unverified, site(accessLog))
-	crawled := s.crawlAll(chrome, []string{wantsPage}, 600).statuses
+	crawled := s.crawlAll(chrome, 600, wantsPage)
 	eventually(t, func() bool { return len(s.logged("access.log", "")) == len(crawled) })
 	shortURLs := strings.Join(s.logged("access.log", ""), "")
 	s.write("empty.txt", "")

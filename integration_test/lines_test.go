@@ -53,6 +53,10 @@ func TestPresetOpensNothing(t *testing.T) {
 		assert.Equal(t, want, s.statuses(gptbot, feed), rules)
 		assert.Equal(t, "403 200", s.statuses(chrome, "/wiki/Special:Log,/wiki/Special:ConfirmEmail/1a2b"), "it brings its exceptions")
 	}
+	assert.NotEmpty(t, s.logged("caddy.log", "lines of a preset are left out"))
+
+	s.load(unverified, inline("User-agent: *\nDisallow: /o/", "preset gitea")+page)
+	assert.Contains(t, s.get(gptbot, "/o/r/src/branch/main/a").body, "Disallow: /o/ (line 2 ", "a refusal names the owner's line")
 }
 
 func TestSignals(t *testing.T) {

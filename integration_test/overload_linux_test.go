@@ -211,10 +211,10 @@ func BenchmarkOverloadedWiki(b *testing.B) {
 	for _, side := range []string{"people_first", "people_first 3", "HAProxy"} {
 		b.Run(side, func(b *testing.B) {
 			s := newServer(b)
-			site := phpRecipe(b, "MediaWiki", "/srv/mediawiki", apps.MediaWiki(b, s.url(), "/w", true), "people_first", side)
+			site := phpRecipe(b, "MediaWiki", "/srv/mediawiki", apps.MediaWiki(b, s.url(), "/w", true, "en"), "people_first", side)
 			t := &trial{server: s, host: s.host(), article: article, cookie: "Cookie: other=1"}
 			if side == "HAProxy" {
-				site = regexp.MustCompile(`(?s)robots \{.*?\}`).ReplaceAllString(site, "")
+				site = regexp.MustCompile(`(?s)robots \{.*?\n\t\}`).ReplaceAllString(site, "")
 				t.server, t.cookie = behindHAProxy(b, s.address, 3), "Cookie: robots_pass=1"
 			}
 			s.runProcess(ownRanges, site)

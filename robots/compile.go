@@ -51,6 +51,17 @@ func newScore(length int, allow bool, rule int) score {
 }
 
 func (s score) rule() uint32 { return ^uint32(s) }
+func (s score) length() int  { return int(s >> 33) }
+func (s score) allows() bool { return s&(1<<32) != 0 }
+
+// repeating returns s with the earlier line of two rules for the same URLs, if the two agree. A later
+// line may only repeat the first with more stars; see [Beside].
+func (s score) repeating(weaker score) score {
+	if s.allows() != weaker.allows() {
+		return s
+	}
+	return newScore(s.length(), s.allows(), int(min(s.rule(), weaker.rule())))
+}
 
 type pattern struct {
 	text  string
@@ -122,6 +133,9 @@ func (f *File) compile() {
 			}
 		}
 	}
+	if isSmall := len(f.text) < CrawlerLimit; isSmall {
+		f.nodes = slices.Clone(f.nodes) // the guess is generous, and a server may hold thousands of files
+	}
 }
 
 // extend adds a trie and a delay to g, which is created if it is nil.
@@ -157,14 +171,14 @@ type span struct{ start, end, depth int32 }
 // that siblings are adjacent and no pattern can exhaust the stack. It returns
 // queue for reuse.
 func (f *File) buildTrie(patterns []pattern, queue []span) []span {
-	slices.SortFunc(patterns, func(a, b pattern) int { return cmp.Compare(a.text, b.text) })
+	slices.SortFunc(patterns, func(a, b pattern) int { return cmp.Or(cmp.Compare(a.text, b.text), cmp.Compare(b.score, a.score)) })
 	root := len(f.nodes)
 	f.nodes = append(f.nodes, node{})
 	queue = append(queue, span{end: int32(len(patterns))})
 	for i := 0; i < len(queue); i++ {
 		s, n := queue[i], f.nodes[root+i]
 		for ; s.start < s.end && len(patterns[s.start].text) == int(s.depth); s.start++ {
-			n.score = max(n.score, patterns[s.start].score)
+			n.score = cmp.Or(n.score, patterns[s.start].score).repeating(patterns[s.start].score)
 		}
 		n.first, n.best = uint32(len(f.nodes)), n.score
 		for s.start < s.end {

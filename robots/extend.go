@@ -219,7 +219,7 @@ func (g *Group) has(s section) bool {
 // trainingAsSignals returns the rules of the training group as signals, since that
 // group speaks only to crawlers which have none of their own.
 func (f *File) trainingAsSignals() (signals []Signal) {
-	g := f.Named(trainingGroup)
+	g := f.Named(TrainingGroup)
 	if g == nil {
 		return nil
 	}

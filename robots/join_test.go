@@ -19,7 +19,7 @@ func TestJoinAgreesWithParse(t *testing.T) {
 	}
 	joins := 0
 	for range 3000 {
-		joined := Parse(file("*", "A", "B 2")).Join(Parse("User-agent: C\n" + file("B", "C", "D 2", "A 2", trainingGroup)))
+		joined := Parse(file("*", "A", "B 2")).Join(Parse("User-agent: C\n" + file("B", "C", "D 2", "A 2", TrainingGroup)))
 		if joined == nil {
 			continue
 		}

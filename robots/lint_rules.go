@@ -76,7 +76,7 @@ func (l *linter) checkSignals() {
 		l.checkSignal(s)
 	}
 	line := 0
-	if g := l.Named(trainingGroup); g != nil {
+	if g := l.Named(TrainingGroup); g != nil {
 		line = g.Line
 	}
 	if len(l.signals) > 0 {

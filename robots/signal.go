@@ -17,8 +17,8 @@ const (
 	uses
 )
 
-// trainingGroup is the name of a group whose rules say what may be used for training.
-const trainingGroup = "__usage_ai-training"
+// TrainingGroup is the name of a group whose rules say what may be used for training.
+const TrainingGroup = "__usage_ai-training"
 
 // A Signal is a line that states usage preferences.
 type Signal struct {
@@ -110,7 +110,7 @@ func (f *File) Objection(use Use, tokens []string, t Target) Signal {
 		}
 	}
 	if use == Training && f.ForTokens(tokens) == nil {
-		if m := f.Named(trainingGroup).Match(t); !m.Allowed() {
+		if m := f.Named(TrainingGroup).Match(t); !m.Allowed() {
 			return Signal{m.Rule.Line, keyDisallow.String(), m.Rule.Value}
 		}
 	}
@@ -118,4 +118,4 @@ func (f *File) Objection(use Use, tokens []string, t Target) Signal {
 }
 
 // HasSignals reports whether the file states any usage preference.
-func (f *File) HasSignals() bool { return len(f.signals) > 0 || f.Named(trainingGroup) != nil }
+func (f *File) HasSignals() bool { return len(f.signals) > 0 || f.Named(TrainingGroup) != nil }

@@ -56,11 +56,19 @@ func runBots(_ context.Context, out *output, args []string) (err error) {
 }
 
 func presetCommand() *cobra.Command {
-	return newCommand("preset [APP]", "Prints the rules of a preset, or lists the presets",
-		"The rules are printed as a for block, which you can paste into a Caddyfile and change.", runPreset)
+	var base string
+	var languages []string
+	cmd := newCommand("preset [APP]", "Prints the rules of a preset, or lists the presets",
+		"The rules are printed as a for block, which you can paste into a Caddyfile and change.",
+		func(_ context.Context, out *output, args []string) error {
+			return printPreset(out, args, base, languages)
+		})
+	cmd.Flags().StringVar(&base, "base", "", "The path that the application lives under")
+	cmd.Flags().StringSliceVar(&languages, "language", nil, "The codes of the languages that its URLs are in")
+	return cmd
 }
 
-func runPreset(_ context.Context, out *output, args []string) error {
+func printPreset(out *output, args []string, base string, languages []string) error {
 	if len(args) > 1 {
 		return errors.New("give one app, or none to list them")
 	}
@@ -72,7 +80,7 @@ func runPreset(_ context.Context, out *output, args []string) error {
 		}
 		return nil
 	}
-	p, err := preset.Get(args[0])
+	p, err := preset.Get(args[0], base, languages...)
 	if err != nil {
 		return err
 	}

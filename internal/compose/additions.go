@@ -74,7 +74,7 @@ func (a *Additions) Current() *Version {
 		}
 	}
 	for _, p := range a.Presets {
-		parts = append(parts, "preset "+p.Name)
+		parts = append(parts, fmt.Sprint("preset ", p.Name, p.Rules))
 	}
 	for _, inc := range a.Includes {
 		list := rulesOf(inc)

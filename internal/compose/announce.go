@@ -52,8 +52,12 @@ func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
 			zap.Strings("closed_by_disallow", c.overruled))
 	}
 	if len(c.unreached) > 0 {
-		log.Warn("robots.txt has groups for these crawlers, so the lines of preset and of for * do not reach them", zap.Strings("bots", c.unreached),
+		log.Warn("robots.txt has groups for these crawlers, so the lines of for * do not reach them", zap.Strings("bots", c.unreached),
 			zap.String("fix", "name them in a for block, or remove their groups"))
+	}
+	if len(c.leftOut) > 0 {
+		log.Warn("these lines of a preset are left out, since they would open what your own lines close, so some content with an awkward name may be closed",
+			zap.Strings("lines", c.leftOut), zap.String("fix", "give the preset its base, or narrow your Disallow lines; if you mean to close this content, do nothing"))
 	}
 	if len(c.void) > 0 {
 		log.Warn("lines of robots.txt overrule these added lines", zap.Strings("lines", c.void))

@@ -44,10 +44,10 @@ func (a *Additions) Compose(owner *snapshot.Rules, v *Version) *Composition {
 		own, listed := a.grantToBots(c, snapshot.Join(owner.Append(head), tail).File, tail.File)
 		head = append(head, own...)
 		if len(listed) > 0 {
-			tail = a.compileTail(slices.Concat(l.blocks, listed))
+			tail = a.compileTail(&c.listNotes, slices.Concat(l.blocks, listed))
 		}
 	}
-	text := owner.Append(head)
+	text := a.withPresets(&c.listNotes, owner.Append(head), true)
 	if len(a.Traps) > 0 {
 		text = snapshot.Parse(text).DisallowEverywhere(a.Traps)
 	}
@@ -55,8 +55,8 @@ func (a *Additions) Compose(owner *snapshot.Rules, v *Version) *Composition {
 	return c
 }
 
-// compileTail returns some groups, with the traps in each.
-func (a *Additions) compileTail(blocks []robots.Block) *snapshot.Rules {
+// compileTail returns some groups, with the traps and the presets in each.
+func (a *Additions) compileTail(notes *listNotes, blocks []robots.Block) *snapshot.Rules {
 	var traps []robots.Rule
 	for _, path := range a.Traps {
 		traps = append(traps, robots.Rule{Value: path})
@@ -65,7 +65,7 @@ func (a *Additions) compileTail(blocks []robots.Block) *snapshot.Rules {
 	for i := range blocks {
 		blocks[i].Rules = slices.Concat(traps, blocks[i].Rules)
 	}
-	return snapshot.Compile(snapshot.Empty.Append(blocks))
+	return snapshot.Compile(a.withPresets(notes, snapshot.Empty.Append(blocks), false))
 }
 
 // overrule returns the groups that close the site to the bots which disallow names, and the

@@ -44,35 +44,26 @@ func (a *Additions) forWildcard() robots.Block {
 	return block(slices.DeleteFunc(slices.Clone(a.Grants), func(g Grant) bool { return !g.Wildcard }))
 }
 
-// grantToWildcard returns the groups of the grants for * and of the presets.
-func (a *Additions) grantToWildcard(c *Composition) (blocks []robots.Block) {
+// grantToWildcard returns the group of the grants for *.
+func (a *Additions) grantToWildcard(c *Composition) []robots.Block {
 	lines := a.forWildcard()
-	lines.Comment, lines.Agents = forComment, []string{"*"}
-	if len(lines.Rules) > 0 || lines.Delay.Line != 0 {
-		blocks = append(blocks, lines)
-	} else if len(a.Presets) == 0 {
+	if len(lines.Rules) == 0 && lines.Delay.Line == 0 {
 		return nil
 	}
-	closed := append(c.Owner.Inheritance(c.Owner.Wildcard()).Rules, lines.Rules...)
-	for _, p := range a.Presets {
-		blocks = append(blocks, robots.Block{Comment: Mark + "preset " + p.Name, Agents: lines.Agents, Rules: p.RulesBeside(closed)})
-	}
+	lines.Comment, lines.Agents = forComment, []string{"*"}
 	for _, b := range a.Catalogue.All() {
 		if g := c.Owner.ForTokens(b.Tokens); g != nil && a.underWildcard(b) && !b.Control && g.Match(home).Allowed() && !slices.Contains(a.Named, b) {
 			c.unreached = append(c.unreached, b.Name)
 		}
 	}
 	c.noteVoid(c.Owner.Wildcard(), lines)
-	return blocks
+	return []robots.Block{lines}
 }
 
-// grantToListed returns a group that closes the paths of the grants for * and of the presets to
-// the crawlers in some lists' groups. A list that only slows a crawler must not open them to it.
+// grantToListed returns a group that closes the paths of the grants for * to the crawlers in
+// some lists' groups. A list that only slows a crawler must not open them to it.
 func (a *Additions) grantToListed(listed []robots.Block) robots.Block {
 	rest := robots.Block{Comment: forComment + " *, on the crawlers that include names", Rules: a.forWildcard().Rules}
-	for _, p := range a.Presets {
-		rest.Rules = append(rest.Rules, p.Rules...)
-	}
 	if rest.Rules = slices.DeleteFunc(rest.Rules, func(r robots.Rule) bool { return r.Allow }); len(rest.Rules) == 0 {
 		return rest
 	}

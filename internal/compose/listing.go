@@ -25,6 +25,7 @@ type listNotes struct {
 	spared    []string // such names that were left out of a list from a URL
 	overruled []string // names in a list that the config disallows
 	dropped   []string // the rest of what was left out of the lists
+	leftOut   []string // the presets' Allow lines that would have opened what others close
 }
 
 // listing returns the listing for an owner's file.
@@ -73,7 +74,7 @@ func (a *Additions) newListing(owner *snapshot.Rules, v *Version) *listing {
 		}
 	}
 	l.blocks = slices.Concat([]robots.Block{disallow}, listed, []robots.Block{a.grantToListed(listed)})
-	l.compiled = a.compileTail(l.blocks)
+	l.compiled = a.compileTail(&l.listNotes, l.blocks)
 	return l
 }
 

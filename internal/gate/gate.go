@@ -204,11 +204,12 @@ func (g *Gate) hasCalmWaiter() bool {
 }
 
 // inUseFor returns the slots that count against a lane. Long-polls would keep them all taken, and
-// cost the application nothing, so a lane that has some counts only against itself.
+// cost the application nothing, so a lane that has some counts only against itself. But two floods
+// share the number.
 func (g *Gate) inUseFor(kind Lane) int {
 	inUse, isFlood := g.inUse, g.lanes[kind].isFlooded && !kind.isForPages()
 	for l := range laneCount {
-		if l != kind && g.lanes[l].hasPolls && !(isFlood && g.lanes[l].isFlooded) { // two floods share the number
+		if areBothFloods := isFlood && g.lanes[l].isFlooded; l != kind && g.lanes[l].hasPolls && !areBothFloods {
 			inUse -= g.lanes[l].inUse
 		}
 	}

@@ -4,11 +4,18 @@
 // A preset is a data file beside this one. Its lines are comments, the disallow and
 // allow lines of a for block, the except lines of a challenge block, and "like APP",
 // which brings in another preset.
+//
+// A later line outranks an earlier one: its patterns are given the stars that this takes.
+// A pattern with a word in braces is written once for each language; see [Languages].
+// One that starts with a star follows the base with no slash between, for a base that is a script.
 package preset
 
 import (
 	"embed"
+	"errors"
 	"fmt"
+	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -16,7 +23,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-//go:embed *.txt
+//go:embed *.txt *.tsv
 var files embed.FS
 
 // A Preset is the rules for one application.
@@ -25,90 +32,107 @@ type Preset struct {
 	Rules  []robots.Rule
 	Except []string // what the challenge must leave alone
 
-	text string
+	lines []line
+}
+
+// A line is a line of a preset's file. One that has no patterns is a comment, or empty.
+type line struct {
+	key      string
+	patterns []string
 }
 
 // Names returns the names of the presets, sorted.
 func Names() (names []string) {
 	entries, _ := files.ReadDir(".") // it is embedded
 	for _, e := range entries {
-		names = append(names, strings.TrimSuffix(e.Name(), ".txt"))
+		if name, ok := strings.CutSuffix(e.Name(), ".txt"); ok {
+			names = append(names, name)
+		}
 	}
 	return names
 }
 
-// Get returns the preset of a name. Its error suggests the nearest one.
-func Get(name string) (*Preset, error) {
+// Get returns the preset of a name, for an application that lives under base, which may be empty,
+// and whose URLs are in English or in one of some languages.
+func Get(name, base string, languages ...string) (*Preset, error) {
 	p := &Preset{Name: strings.ToLower(name)}
-	data, err := files.ReadFile(p.Name + ".txt")
-	if err != nil {
+	if !slices.Contains(Names(), p.Name) {
 		nearest, _ := suggest.Nearest(name, Names())
 		return nil, fmt.Errorf("unknown app %q; did you mean %q? There are presets for %s", name, nearest, strings.Join(Names(), ", "))
 	}
-	for line := range strings.Lines(string(data)) {
-		key, values, _ := strings.Cut(strings.TrimSpace(line), " ")
-		switch key {
-		case "like":
-			base, err := Get(values)
-			if err != nil {
-				return nil, err
-			}
-			p.Rules, p.Except, line = append(p.Rules, base.Rules...), append(p.Except, base.Except...), base.text
-		case "allow", "disallow":
-			for pattern := range strings.FieldsSeq(values) {
-				p.Rules = append(p.Rules, robots.Rule{Allow: key == "allow", Value: pattern})
-			}
-		case "except":
-			p.Except = append(p.Except, strings.Fields(values)...)
-		}
-		p.text += line
+	prefix, err := prefixOf(base)
+	if err != nil {
+		return nil, err
 	}
+	translations, err := translationsOf(p.Name, languages)
+	if err != nil {
+		return nil, err
+	}
+	p.lines = read(p.Name)
+	for i, l := range p.lines {
+		p.lines[i].patterns = nil
+		for _, pattern := range translate(l.patterns, translations) {
+			if pattern = prefix + pattern; pattern[0] == '*' {
+				pattern = "/" + pattern
+			}
+			p.lines[i].patterns = append(p.lines[i].patterns, pattern)
+			if l.key == "except" {
+				p.Except = append(p.Except, pattern)
+			} else {
+				p.Rules = append(p.Rules, robots.Rule{Allow: l.key == "allow", Value: pattern})
+			}
+		}
+	}
+	p.Rules = robots.InOrder(p.Rules)
 	return p, nil
+}
+
+// read returns the lines of a preset that exists.
+func read(name string) (lines []line) {
+	data, _ := files.ReadFile(name + ".txt")
+	for text := range strings.Lines(string(data)) {
+		switch key, rest, _ := strings.Cut(strings.TrimSpace(text), " "); key {
+		case "like":
+			lines = append(lines, read(rest)...)
+		case "allow", "disallow", "except":
+			lines = append(lines, line{key, strings.Fields(rest)})
+		default:
+			lines = append(lines, line{key: strings.TrimSpace(text)})
+		}
+	}
+	return lines
+}
+
+// prefixOf returns a base as patterns begin with it.
+func prefixOf(base string) (string, error) {
+	decoded, err := url.PathUnescape(base)
+	switch {
+	case base == "":
+		return "", nil
+	case strings.Contains(base, "://"):
+		return "", errors.New("base is a path, such as /git, and not a URL")
+	case err != nil || strings.ContainsAny(base, "*$?#{}"):
+		return "", fmt.Errorf("base %q must be a plain path, such as /git", base)
+	case base[0] != '/':
+		return "", fmt.Errorf("base %q does not start with /; did you mean %q?", base, "/"+base)
+	}
+	return strings.TrimSuffix((&url.URL{Path: path.Clean(decoded)}).EscapedPath(), "/"), nil
 }
 
 // String returns the preset as a for block that can be pasted into a Caddyfile.
 func (p *Preset) String() string {
-	text := "for * {\n"
-	for line := range strings.Lines(p.text) {
-		if strings.HasPrefix(line, "except ") {
-			line = "# In the challenge block: " + line
+	text, rules := "for * {\n", p.Rules
+	for _, l := range p.lines {
+		words := []string{l.key}
+		if l.key == "except" {
+			words = append([]string{"# In the challenge block: except"}, l.patterns...)
+		} else {
+			for _, r := range rules[:len(l.patterns)] {
+				words = append(words, r.Value)
+			}
+			rules = rules[len(l.patterns):]
 		}
-		if line != "\n" {
-			line = "\t" + line
-		}
-		text += line
+		text += strings.TrimRight("\t"+strings.Join(words, " "), "\t") + "\n"
 	}
 	return text + "}\n"
-}
-
-// RulesBeside returns the preset's rules for a group that has others, so that they
-// open nothing which those close.
-//
-// A preset's Allow, such as /*feed, would outrank an owner's Disallow: /w/. So a longer
-// rule, /w/*feed, closes again what both match. Where no one pattern can say what
-// both match, the Allow is left out.
-func (p *Preset) RulesBeside(others []robots.Rule) (rules []robots.Rule) {
-	const maxPrefixes = 20 // or the added lines would swamp the file
-	closed := slices.DeleteFunc(slices.Clone(others), func(r robots.Rule) bool { return r.Allow })
-	for _, r := range p.Rules {
-		if !r.Allow {
-			rules = append(rules, r)
-			continue
-		}
-		rest := strings.TrimPrefix(r.Value, "/*")
-		if len(closed) > maxPrefixes || slices.ContainsFunc(closed, func(c robots.Rule) bool { return !isPlainDirectory(c.Value) }) {
-			continue
-		}
-		rules = append(rules, r)
-		for _, c := range closed {
-			rules = append(rules, robots.Rule{Value: c.Value + "*" + rest})
-		}
-	}
-	return rules
-}
-
-// isPlainDirectory reports whether a pattern is like /a/, so that no preset's Allow
-// can begin to match inside it.
-func isPlainDirectory(pattern string) bool {
-	return len(pattern) > 1 && strings.HasSuffix(pattern, "/") && !strings.ContainsAny(pattern, "*$?")
 }

@@ -4,9 +4,11 @@ package apps
 
 import (
 	"fmt"
+	"html"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,10 +17,14 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
+// WikiTitles are articles whose names look like costly pages. Only their category links to them,
+// two at a time.
+var WikiTitles = []string{"Search", "Special_relativity", "What?action=history", "A&diff=1", "Help/Special:Log", "API/rest.php/v1"}
+
 // MediaWiki starts a wiki at a URL, with its scripts under scriptPath. With short
 // URLs its articles are under /wiki/. Its main page links to Article_1 up to
 // Article_5, which have twenty revisions each.
-func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool) App {
+func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool, language string) App {
 	const source = "/usr/share/mediawiki"
 	testenv.Directory(tb, source)
 	php, dir := testenv.Program(tb, "php"), tempDir(tb)
@@ -28,10 +34,10 @@ func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool) App {
 	run(tb, exec.Command("sh", "-c", `mkdir -p "$2" && cd "$1" && ln -s "$1/languages" "$2" &&
 		cp -rL $(ls | grep -vx 'LocalSettings.php\|extensions\|extensions-core\|cache\|images\|languages') "$2"`, "sh", source, wiki))
 	run(tb, exec.Command(php, wiki+"/maintenance/install.php", "--dbtype", "sqlite", "--dbpath", dir+"/db", "--server", url,
-		"--scriptpath", scriptPath, "--confpath", wiki, "--pass", Password, "Wiki", User))
+		"--lang", language, "--scriptpath", scriptPath, "--confpath", wiki, "--pass", Password, "Wiki", User))
 	settings, err := os.ReadFile(wiki + "/LocalSettings.php")
 	require.NoError(tb, err)
-	more := "\n$wgJobRunRate = 0;\n$wgUsePathInfo = false;\n$wgUseDatabaseMessages = false;\n"
+	more := "\n$wgJobRunRate = 0;\n$wgUsePathInfo = false;\n$wgUseDatabaseMessages = false;\n$wgCategoryPagingLimit = 2;\n"
 	// These caches are what a real wiki has, and take most of the time off a plain page.
 	more += "$wgCacheDirectory = '" + dir + "/cache';\n$wgLocalisationCacheConf['store'] = 'array';\n"
 	if shortURLs {
@@ -39,7 +45,7 @@ func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool) App {
 	}
 	write(tb, wiki+"/LocalSettings.php", string(settings)+more)
 
-	pages, links := "", ""
+	pages, links := "", "[[:Category:Names]]\n"
 	for article := 1; article <= 5; article++ {
 		links += fmt.Sprintf("* [[Article %d]]\n", article)
 		pages += fmt.Sprintf("<page><title>Article %d</title><ns>0</ns>", article)
@@ -49,12 +55,22 @@ func MediaWiki(tb testing.TB, url, scriptPath string, shortURLs bool) App {
 		}
 		pages += "</page>"
 	}
-	write(tb, dir+"/dump.xml", `<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/" version="0.11">`+pages+"</mediawiki>")
-	run(tb, exec.Command(php, wiki+"/maintenance/importDump.php", "--no-updates", dir+"/dump.xml"))
-	edit := exec.Command(php, wiki+"/maintenance/edit.php", "Main Page")
-	edit.Stdin = strings.NewReader(links)
-	run(tb, edit)
+	importPages := func(pages string, options ...string) {
+		write(tb, dir+"/dump.xml", `<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/" version="0.11">`+pages+"</mediawiki>")
+		run(tb, exec.Command(php, slices.Concat([]string{wiki + "/maintenance/importDump.php"}, options, []string{dir + "/dump.xml"})...))
+	}
+	importPages(pages, "--no-updates")
+	// These need the category's links, which the articles are too long to wait for.
+	pages = page("Main Page", links) + page("Category:Names", "Names.") + page("MediaWiki:Common.css", "p { margin: 0 }")
+	for _, title := range WikiTitles {
+		pages += page(title, "[[Category:Names]]")
+	}
+	importPages(pages)
 	return App{root, startPHP(tb, dir)}
+}
+
+func page(title, text string) string {
+	return "<page><title>" + html.EscapeString(title) + "</title>" + revision("2099-01-01T00:00:00Z", text) + "</page>"
 }
 
 func revision(timestamp, text string) string {

@@ -49,13 +49,16 @@ update_option('show_avatars', 0);
 update_option('posts_per_page', 3);
 for ($i = 1; $i <= 5; $i++) {
 	$post = wp_insert_post(['post_title' => "Article $i", 'post_status' => 'publish', 'post_author' => 1, 'tags_input' => ['news'],
-		'post_content' => "<p>The text of article $i.</p><a href='/?s=article+$i'>More like this</a>"]);
+		'post_content' => "<p>The text of article $i.</p><a href='" . home_url("/?s=article+$i") . "'>More like this</a>"]);
 	wp_insert_comment(['comment_post_ID' => $post, 'comment_content' => 'A comment.', 'comment_approved' => 1]);
 }
+wp_insert_post(['post_title' => 'Search', 'post_status' => 'publish', 'post_author' => 1, 'post_type' => 'page']);
+wp_insert_post(['post_title' => 'wp-login.php and xmlrpc.php', 'post_status' => 'publish', 'post_author' => 1, 'tags_input' => ['wp-json', 'search']]);
 delete_option('rewrite_rules');
 `
 
-// WordPress starts a blog at a URL, with the posts /article-1/ to /article-5/.
+// WordPress starts a blog at a URL, with the posts /article-1/ to /article-5/, and a page, a
+// post and tags whose names look like costly pages.
 func WordPress(tb testing.TB, url string) App {
 	const source = "/usr/share/wordpress"
 	testenv.Directory(tb, source)

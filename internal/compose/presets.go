@@ -1,0 +1,111 @@
+package compose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+// These bound the work, since each of a file's names can share a long group and have a short one too.
+// No real file comes near them.
+const (
+	maxCompared = 1 << 20 // rules
+	maxGroups   = 1000    // that differ
+)
+
+// withPresets returns a text with the presets added to each of its crawlers' groups, and to * if
+// that is asked for. They come after all other lines, so that they can open nothing which those close.
+func (a *Additions) withPresets(notes *listNotes, text string, toWildcard bool) string {
+	if len(a.Presets) == 0 {
+		return text
+	}
+	file := snapshot.Parse(text)
+	groups := a.crawlersGroups(file)
+	if toWildcard {
+		groups = slices.Insert(groups, 0, robots.Block{Agents: []string{"*"}, Rules: file.Inheritance(file.Wildcard()).Rules})
+	}
+	names, rules := a.presetLines()
+	allows := slices.DeleteFunc(slices.Clone(rules), func(r robots.Rule) bool { return !r.Allow })
+	var blocks, again []robots.Block
+	index := make(map[string]int) // groups that leave out the same lines share a block
+	for _, g := range groups {
+		restated, leftOut := robots.Beside(g.Rules, allows)
+		notes.noteLeftOut(leftOut)
+		key := fmt.Sprint(leftOut)
+		if _, ok := index[key]; !ok {
+			kept := slices.DeleteFunc(slices.Clone(rules), func(r robots.Rule) bool { return slices.Contains(leftOut, r) })
+			index[key], blocks = len(blocks), append(blocks, robots.Block{Comment: Mark + names, Rules: kept})
+		}
+		blocks[index[key]].Agents = append(blocks[index[key]].Agents, g.Agents...)
+		if len(restated) > 0 {
+			again = append(again, robots.Block{Comment: Mark + "earlier lines, made long enough to outrank a preset", Agents: g.Agents, Rules: restated})
+		}
+	}
+	return file.Append(append(blocks, again...))
+}
+
+// presetLines returns the names and the rules of the presets, without repeats.
+func (a *Additions) presetLines() (string, []robots.Rule) {
+	var names []string
+	var rules []robots.Rule
+	for _, p := range a.Presets {
+		names = append(names, "preset "+p.Name)
+		rules = append(rules, slices.DeleteFunc(slices.Clone(p.Rules), func(r robots.Rule) bool { return slices.Contains(rules, r) })...)
+	}
+	return strings.Join(slices.Compact(names), ", "), rules
+}
+
+func (n *listNotes) noteLeftOut(rules []robots.Rule) {
+	for _, r := range rules {
+		if !slices.Contains(n.leftOut, r.String()) {
+			n.leftOut = append(slices.Clip(n.leftOut), r.String()) // other sites share a listing's notes
+		}
+	}
+}
+
+// crawlersGroups returns the rules of each crawler that a file names, and does not close out.
+func (a *Additions) crawlersGroups(file *robots.File) (groups []robots.Block) {
+	written := file.Blocks()
+	var names []string
+	mentions := make(map[string][]int)
+	tokenOf := func(name string) string {
+		// "Foo/1.0" addresses Foo, but Listed1Bot and Listed2Bot are two.
+		if token := robots.Token(name); file.Named(token) != nil || a.Catalogue.Lookup(token) != nil {
+			name = token
+		}
+		return strings.ToLower(name)
+	}
+	for i, block := range written {
+		for _, name := range block.Agents {
+			names, mentions[tokenOf(name)] = append(names, name), append(mentions[tokenOf(name)], i)
+		}
+	}
+	index, compared := make(map[string]int), 0
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if !a.isCrawler(file, name) || compared > maxCompared || len(groups) > maxGroups {
+			continue
+		}
+		var rules []robots.Rule
+		for _, i := range slices.Compact(slices.Clone(mentions[tokenOf(name)])) {
+			rules = append(rules, written[i].Rules...)
+		}
+		compared += len(mentions[tokenOf(name)]) + len(rules)
+		key := fmt.Sprint(rules)
+		if _, ok := index[key]; !ok {
+			index[key], groups = len(groups), append(groups, robots.Block{Rules: rules})
+		}
+		groups[index[key]].Agents = append(groups[index[key]].Agents, name)
+	}
+	return slices.DeleteFunc(groups, func(g robots.Block) bool { return robots.ClosesAll(g.Rules) })
+}
+
+// isCrawler reports whether a name in a file is that of a bot which would follow * if it had no group.
+// A name that crawlers cannot read must not be written again, or they would stop following *.
+func (a *Additions) isCrawler(file *robots.File, name string) bool {
+	b := cmp.Or(a.Catalogue.Lookup(name), a.Catalogue.Lookup(robots.Token(name)))
+	return file.AsWritten().Named(name) != nil && !strings.EqualFold(name, robots.TrainingGroup) && (b == nil || a.underWildcard(b))
+}

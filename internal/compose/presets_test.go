@@ -1,0 +1,95 @@
+package compose
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/preset"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
+	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
+	"github.com/caddyrobots/caddy-robots/robots"
+)
+
+const (
+	awkwardFile = "/o/r/src/branch/main/archive/a.go"
+	costlyPage  = "/o/r/commit/1"
+)
+
+func withGitea(t *testing.T, a *Additions) *Additions {
+	p, err := preset.Get("gitea", "")
+	require.NoError(t, err)
+	a.Catalogue, a.Presets = bots.Default(), []*preset.Preset{p}
+	return a
+}
+
+func TestPresetsReachEachCrawler(t *testing.T) {
+	gptbot := bots.Default().Lookup("GPTBot")
+	closing := []Grant{{Bots: []*bots.Bot{gptbot}, Rules: []robots.Rule{{Value: "/o/"}}}}
+	opening := []Grant{{Bots: []*bots.Bot{gptbot}, Rules: []robots.Rule{{Allow: true, Value: "/o/"}}}}
+	for _, tt := range []struct {
+		owner, token string
+		added        *Additions
+		file, costly bool
+	}{
+		{"User-agent: GPTBot\nDisallow: /a/", "GPTBot", new(Additions), true, false},
+		{"User-agent: GPTBot/1.0\nCrawl-delay: 5", "GPTBot", new(Additions), true, false},
+		{"User-agent: Unheard\nDisallow:", "Unheard", new(Additions), true, false},
+		{"User-agent: GPTBot\nDisallow: /o/", "GPTBot", new(Additions), false, false},
+		{"User-agent: GPTBot\nDisallow: /o/", "CCBot", new(Additions), true, false},
+		{"User-agent: *\nDisallow: /o/\n\nUser-agent: GPTBot\nAllow: /", "GPTBot", new(Additions), true, false},
+		{"User-agent: GPTBot\nDisallow: /", "GPTBot", new(Additions), false, false},
+		{"User-agent: GPTBot/1.0\nAllow: /\n\nUser-agent: GPTBot/2.0\nDisallow: /o/", "GPTBot", new(Additions), false, false},
+		{"User-agent: A1Bot\nDisallow: /\n\nUser-agent: A2Bot\nDisallow: /a/", "A2Bot", new(Additions), true, false},
+		{"User-agent: Twitterbot\nDisallow: /a/", "Twitterbot", new(Additions), true, true},
+		{"User-agent: curl\nDisallow: /a/", "curl", new(Additions), true, true},
+		{"", "GPTBot", &Additions{Grants: closing}, false, false},
+		{"User-agent: GPTBot\nAllow: /", "GPTBot", &Additions{Grants: closing}, false, false},
+		{"User-agent: GPTBot\nAllow: /", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}, Named: []*bots.Bot{gptbot}}, false, false},
+		{"", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}}, false, false},
+		{"", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}, Grants: opening}, false, false},
+	} {
+		a := withGitea(t, tt.added)
+		served := a.Compose(snapshot.Compile(tt.owner), a.Current()).Served
+		for _, file := range []*robots.File{served.File, asGoogle(served)} {
+			tokens := []string{tt.token}
+			assert.Equal(t, []bool{tt.file, tt.costly}, []bool{allows(file, tokens, awkwardFile), allows(file, tokens, costlyPage)}, "%s on\n%s", tt.token, tt.owner)
+		}
+	}
+}
+
+func TestPresetsBesideRealFiles(t *testing.T) {
+	testenv.Slow(t)
+	files, a := corpus.Files(t), withGitea(t, new(Additions))
+	alone := a.Compose(snapshot.Empty, a.Current()).Served.File
+	open, leftOut := 0, 0
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		owner := snapshot.Compile(files[name])
+		c := a.Compose(owner, a.Current())
+		for _, tokens := range [][]string{{"Googlebot"}, {"Bingbot", "msnbot"}, {"Other"}} {
+			if allows(owner.File, tokens, awkwardFile) {
+				if open++; !allows(c.Served.File, tokens, awkwardFile) {
+					leftOut++
+					require.Contains(t, strings.Join(c.leftOut, " "), "/src/branch/", name)
+				}
+			}
+			rules := owner.Inheritance(owner.ForCrawler(tokens)).Rules
+			for _, r := range rules[:min(len(rules), 30)] {
+				example := strings.ReplaceAll(strings.TrimSuffix(r.Value, "$"), "*", "x")
+				for _, target := range []string{example, example + awkwardFile, awkwardFile + example} {
+					was, is := allows(owner.File, tokens, target), allows(c.Served.File, tokens, target)
+					require.True(t, was || !is, "%s opens %s to %s", name, target, tokens)
+					require.True(t, is || !was || !allows(alone, tokens, target) || len(c.leftOut) > 0, "%s closes %s to %s", name, target, tokens)
+				}
+			}
+		}
+	}
+	t.Logf("the line for files is left out for %d of %d crawlers that may fetch them", leftOut, open)
+	assert.Less(t, leftOut, open/20)
+}
