@@ -62,6 +62,7 @@ func TestWrongOptions(t *testing.T) {
 		"disallow ai":               `"ai_training" or "ai_search" or "ai_assistant"`,
 		"disallow /admin/":          "for * { disallow /admin/ }",
 		"crawl_delay seo 10s":       "for seo { crawl_delay 10s }",
+		"preset gitea /git":         "base /git",
 		"preset mediawikki":         `did you mean "mediawiki"`,
 		"for":                       "needs *, a category or a bot",
 		"for seo":                   "needs a block",
@@ -108,7 +109,7 @@ func TestWrongOptions(t *testing.T) {
 		"base /wiki/*":           "a plain path",
 		"base https://a.test/w/": "not a URL",
 		"base /w /wiki":          "one argument",
-		"language german":        "de, de-at, ",
+		"language german":        " de de-at ",
 		"langage de":             `did you mean "language"`,
 	} {
 		assertRefused(t, ":8080 {\nrobots {\npreset mediawiki {\n"+option+"\n}\n}\n}", cause, "4")

@@ -2,13 +2,17 @@ package integration
 
 import (
 	"html"
+	"maps"
 	"net/url"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
 
 // obey reads a robots.txt in the plainest way, with none of the module's code, and returns
@@ -118,8 +122,9 @@ func (s *server) requireProtected(base string, app site) {
 	for _, target := range app.spellings {
 		assert.Contains(s.t, []int{200, 202, 301, 302, 303}, s.get("curl/8", target, s.host()).status, "the application answers %s", target)
 	}
-	allows, costly := obey(s.get(userAgent, "/robots.txt", headers...).body, token), regexp.MustCompile(app.costly)
-	statuses, fetched := make(map[string]int), 0
+	file := s.get(userAgent, "/robots.txt", headers...).body
+	allows, costly := obey(file, token), regexp.MustCompile(app.costly)
+	statuses, leadsTo, fetched := make(map[string]int), make(map[string][]string), 0
 	var parts []string // the styles, scripts and images of the pages
 	for queue := slices.Concat(app.from, app.spellings); len(queue) > 0; queue = queue[1:] {
 		target := queue[0]
@@ -139,7 +144,7 @@ func (s *server) requireProtected(base string, app site) {
 			continue // it leads only to what is new
 		}
 		for _, l := range s.links(target, resp) {
-			queue = append(queue, l.target)
+			queue, leadsTo[target] = append(queue, l.target), append(leadsTo[target], l.target)
 			if l.isPart && !strings.Contains(l.target, "taskrunner") {
 				parts = append(parts, l.target)
 			} else if resp.status/100 == 3 && slices.Contains(app.from, target) {
@@ -151,4 +156,29 @@ func (s *server) requireProtected(base string, app site) {
 	for _, target := range slices.Concat(app.from, app.content, slices.Compact(slices.Sorted(slices.Values(parts)))) {
 		assert.Contains(s.t, []int{200, 301, 302, 303}, statuses[target], "%s needs %s", token, target)
 	}
+
+	// Scrapy reads some patterns in its own way, and must find the content too.
+	open, reached := s.openToScrapy(file, token, slices.Collect(maps.Keys(statuses))), slices.Clone(app.from)
+	for i := 0; i < len(reached); i++ {
+		for _, target := range leadsTo[reached[i]] {
+			if slices.Contains(open, target) && !slices.Contains(reached, target) {
+				reached = append(reached, target)
+			}
+		}
+	}
+	for _, target := range app.content {
+		assert.True(s.t, slices.Contains(reached, target), "Scrapy needs %s", target)
+	}
+}
+
+// openToScrapy returns the targets that Scrapy's parser finds open in a robots.txt.
+func (s *server) openToScrapy(file, token string, targets []string) []string {
+	const script = "import protego, sys\nfile = protego.Protego.parse(sys.stdin.read())\n" +
+		"print(*[t for t in sys.argv[2:] if file.can_fetch('http://a.test' + t, sys.argv[1])])"
+	testenv.Program(s.t, "scrapy")
+	cmd := exec.Command("/usr/bin/python3", append([]string{"-c", script, token}, targets...)...)
+	cmd.Stdin = strings.NewReader(file)
+	out, err := cmd.CombinedOutput()
+	require.NoError(s.t, err, "%s", out)
+	return strings.Fields(string(out))
 }

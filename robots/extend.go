@@ -35,10 +35,10 @@ func (f *File) Blocks() []Block {
 // group of the file is joined to a block, in our reading or in Google's.
 func (f *File) Append(blocks []Block) string {
 	if len(blocks) == 0 {
-		return f.text
+		return f.Text()
 	}
 	var b strings.Builder
-	b.WriteString(f.text)
+	b.WriteString(f.Text())
 	writeBlocks(&b, blocks, f.whole().endsOpen())
 	return b.String()
 }
@@ -246,7 +246,7 @@ func writeJoined(b *strings.Builder, block Block) {
 // OtherLines returns the lines that [File.Blocks] leaves out, such as Sitemap lines.
 func (f *File) OtherLines() (other []string) {
 	inGroup := false
-	for l := range lines(f.text) {
+	for l := range lines(f.Text()) {
 		inGroup = inGroup || l.key == keyAgent
 		_, validDelay := parseDelay(l.value)
 		if !inGroup || l.key == keyUnknown || l.key == keySitemap || l.key == keyHint || l.key == keyTraining || l.key == keyDelay && !validDelay {

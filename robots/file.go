@@ -25,7 +25,7 @@ const CrawlerLimit = 500 << 10
 // A File is a parsed and compiled robots.txt. It is immutable, and so safe for
 // concurrent use.
 type File struct {
-	text     string
+	text     string // without that of its tail
 	wasUTF16 bool
 	sections []section
 	rules    []Rule
@@ -212,7 +212,12 @@ func (f *File) ForCrawler(tokens []string) *Group {
 }
 
 // Text returns the file as it should be served: in UTF-8, without a byte order mark.
-func (f *File) Text() string { return f.text }
+func (f *File) Text() string {
+	if f.tail != nil {
+		return f.text + f.tail.text
+	}
+	return f.text
+}
 
 // Counts returns the number of groups, as written, and of rules.
 func (f *File) Counts() (groups, rules int) {

@@ -22,8 +22,8 @@ func (f *File) Join(other *File) *File {
 		}
 	}
 	joined := *f
-	joined.text = f.Before(other)
-	joined.tail = &tail{File: other, offset: countLines(strings.TrimSuffix(joined.text, other.text))}
+	joined.text = f.Before(new(File))
+	joined.tail = &tail{File: other, offset: countLines(joined.text)}
 	return &joined
 }
 
@@ -55,7 +55,7 @@ func (f *File) whole() *File {
 	if f.tail == nil {
 		return f
 	}
-	return Parse(f.text)
+	return Parse(f.Text())
 }
 
 // section returns a group as it is written, counting on into the tail.

@@ -105,7 +105,7 @@ func TestMatchAgreesWithSlowMatcher(t *testing.T) {
 			want := slowMatch(f.rules, target)
 			// An earlier line stands for one that repeats it with more stars.
 			repeats := func(r Rule) bool {
-				return r.Allow == got.Allow && shapeOf(r).pattern == shapeOf(got).pattern && shapeOf(r).length == shapeOf(want).length
+				return r.Allow == got.Allow && shapeOf(r).glob == shapeOf(got).glob && shapeOf(r).length == shapeOf(want).length
 			}
 			if got.Line >= want.Line || got.Allow != want.Allow || !slices.ContainsFunc(f.rules, repeats) {
 				require.Equal(t, want, got, "%s on\n%s", target, text)

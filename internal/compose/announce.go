@@ -56,7 +56,7 @@ func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
 			zap.String("fix", "name them in a for block, or remove their groups"))
 	}
 	if len(c.leftOut) > 0 {
-		log.Warn("these lines of a preset are left out, since they would open what your own lines close, so some content with an awkward name may be closed",
+		log.Warn("some Allow lines of a preset are left out, since they would open what your own lines close, so some content with an awkward name may be closed",
 			zap.Strings("lines", c.leftOut), zap.String("fix", "give the preset its base, or narrow your Disallow lines; if you mean to close this content, do nothing"))
 	}
 	if len(c.void) > 0 {

@@ -47,11 +47,11 @@ func (a *Additions) Compose(owner *snapshot.Rules, v *Version) *Composition {
 			tail = a.compileTail(&c.listNotes, slices.Concat(l.blocks, listed))
 		}
 	}
-	text := a.withPresets(&c.listNotes, owner.Append(head), true)
+	text := owner.Append(head)
 	if len(a.Traps) > 0 {
 		text = snapshot.Parse(text).DisallowEverywhere(a.Traps)
 	}
-	c.Served = snapshot.Join(text, tail)
+	c.Served = snapshot.Join(a.withPresets(&c.listNotes, text, true), tail)
 	return c
 }
 

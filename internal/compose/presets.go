@@ -10,11 +10,12 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// These bound the work, since each of a file's names can share a long group and have a short one too.
-// No real file comes near them.
+// These bound the work and the served file's size, since each of a file's names can share a long group
+// and have a short one too. Past them, a group gets no Allow lines, and at last no preset. No real file comes near.
 const (
-	maxCompared = 1 << 20 // rules
-	maxGroups   = 1000    // that differ
+	maxFitted   = 10_000  // rules of groups that differ
+	maxFurther  = 2000    // lines that fitting adds
+	maxCompared = 1 << 20 // rules of all names
 )
 
 // withPresets returns a text with the presets added to each of its crawlers' groups, and to * if
@@ -31,10 +32,16 @@ func (a *Additions) withPresets(notes *listNotes, text string, toWildcard bool) 
 	names, rules := a.presetLines()
 	allows := slices.DeleteFunc(slices.Clone(rules), func(r robots.Rule) bool { return !r.Allow })
 	var blocks, again []robots.Block
+	fitted, further := 0, 0
 	index := make(map[string]int) // groups that leave out the same lines share a block
 	for _, g := range groups {
-		restated, leftOut := robots.Beside(g.Rules, allows)
-		notes.noteLeftOut(leftOut)
+		var restated []robots.Rule
+		leftOut := allows
+		if fitted += 1 + len(g.Rules); fitted <= maxFitted && further <= maxFurther {
+			restated, leftOut = robots.Beside(g.Rules, rules)
+			further += len(restated)
+		}
+		notes.noteLeftOut(g.Agents[0], leftOut)
 		key := fmt.Sprint(leftOut)
 		if _, ok := index[key]; !ok {
 			kept := slices.DeleteFunc(slices.Clone(rules), func(r robots.Rule) bool { return slices.Contains(leftOut, r) })
@@ -42,13 +49,14 @@ func (a *Additions) withPresets(notes *listNotes, text string, toWildcard bool) 
 		}
 		blocks[index[key]].Agents = append(blocks[index[key]].Agents, g.Agents...)
 		if len(restated) > 0 {
-			again = append(again, robots.Block{Comment: Mark + "earlier lines, made long enough to outrank a preset", Agents: g.Agents, Rules: restated})
+			again = append(again, robots.Block{Comment: Mark + "lines that keep a preset from opening what is closed above", Agents: g.Agents, Rules: restated})
 		}
 	}
 	return file.Append(append(blocks, again...))
 }
 
-// presetLines returns the names and the rules of the presets, without repeats.
+// presetLines returns the names and the rules of the presets, without repeats. The allow lines of for *
+// go with them, since that is how an owner opens what a preset closes.
 func (a *Additions) presetLines() (string, []robots.Rule) {
 	var names []string
 	var rules []robots.Rule
@@ -56,14 +64,21 @@ func (a *Additions) presetLines() (string, []robots.Rule) {
 		names = append(names, "preset "+p.Name)
 		rules = append(rules, slices.DeleteFunc(slices.Clone(p.Rules), func(r robots.Rule) bool { return slices.Contains(rules, r) })...)
 	}
+	for _, r := range a.forWildcard().Rules {
+		if r.Allow && !slices.Contains(rules, r) {
+			rules = append(rules, r)
+		}
+	}
 	return strings.Join(slices.Compact(names), ", "), rules
 }
 
-func (n *listNotes) noteLeftOut(rules []robots.Rule) {
-	for _, r := range rules {
-		if !slices.Contains(n.leftOut, r.String()) {
-			n.leftOut = append(slices.Clip(n.leftOut), r.String()) // other sites share a listing's notes
-		}
+func (n *listNotes) noteLeftOut(group string, rules []robots.Rule) {
+	if len(rules) == 0 || len(n.leftOut) >= maxLogged {
+		return
+	}
+	note := fmt.Sprintf("%d in the group %s, such as %q", len(rules), group, rules[0])
+	if !slices.Contains(n.leftOut, note) {
+		n.leftOut = append(slices.Clip(n.leftOut), note) // other sites share a listing's notes
 	}
 }
 
@@ -86,7 +101,7 @@ func (a *Additions) crawlersGroups(file *robots.File) (groups []robots.Block) {
 	}
 	index, compared := make(map[string]int), 0
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		if !a.isCrawler(file, name) || compared > maxCompared || len(groups) > maxGroups {
+		if !a.isCrawler(file, name) || compared > maxCompared {
 			continue
 		}
 		var rules []robots.Rule

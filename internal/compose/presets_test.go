@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -49,11 +50,15 @@ func TestPresetsReachEachCrawler(t *testing.T) {
 		{"User-agent: A1Bot\nDisallow: /\n\nUser-agent: A2Bot\nDisallow: /a/", "A2Bot", new(Additions), true, false},
 		{"User-agent: Twitterbot\nDisallow: /a/", "Twitterbot", new(Additions), true, true},
 		{"User-agent: curl\nDisallow: /a/", "curl", new(Additions), true, true},
+		{"User-agent: *\nDisallow: /\nAllow: /o/", "GPTBot", new(Additions), true, false},
+		{"User-agent: *\nDisallow: /*.c\nAllow: /o/r/", "GPTBot", new(Additions), true, false},
+		{"", "GPTBot", &Additions{Traps: []string{"/o/"}}, false, false},
+		{"User-agent: GPTBot\nDisallow: /a/", "GPTBot", &Additions{Grants: []Grant{{Wildcard: true, Rules: []robots.Rule{{Allow: true, Value: costlyPage}}}}}, true, true},
 		{"", "GPTBot", &Additions{Grants: closing}, false, false},
 		{"User-agent: GPTBot\nAllow: /", "GPTBot", &Additions{Grants: closing}, false, false},
 		{"User-agent: GPTBot\nAllow: /", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}, Named: []*bots.Bot{gptbot}}, false, false},
 		{"", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}}, false, false},
-		{"", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}, Grants: opening}, false, false},
+		{"", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}, Grants: opening}, true, false},
 	} {
 		a := withGitea(t, tt.added)
 		served := a.Compose(snapshot.Compile(tt.owner), a.Current()).Served
@@ -76,20 +81,43 @@ func TestPresetsBesideRealFiles(t *testing.T) {
 			if allows(owner.File, tokens, awkwardFile) {
 				if open++; !allows(c.Served.File, tokens, awkwardFile) {
 					leftOut++
-					require.Contains(t, strings.Join(c.leftOut, " "), "/src/branch/", name)
+					require.NotEmpty(t, c.leftOut, name)
 				}
 			}
 			rules := owner.Inheritance(owner.ForCrawler(tokens)).Rules
 			for _, r := range rules[:min(len(rules), 30)] {
 				example := strings.ReplaceAll(strings.TrimSuffix(r.Value, "$"), "*", "x")
-				for _, target := range []string{example, example + awkwardFile, awkwardFile + example} {
+				for _, target := range []string{example, example + awkwardFile, awkwardFile + example, example + costlyPage} {
 					was, is := allows(owner.File, tokens, target), allows(c.Served.File, tokens, target)
 					require.True(t, was || !is, "%s opens %s to %s", name, target, tokens)
 					require.True(t, is || !was || !allows(alone, tokens, target) || len(c.leftOut) > 0, "%s closes %s to %s", name, target, tokens)
+				}
+				if target := example + costlyPage[len("/o/"):]; strings.HasSuffix(r.Value, "/") && r.Value == example && len(example) < len("/*/*/commit/") && len(example) > 1 {
+					require.False(t, allows(c.Served.File, tokens, target) && !allows(alone, tokens, target) && !opensByItself(owner, tokens, target), "%s opens %s to %s", name, target, tokens)
 				}
 			}
 		}
 	}
 	t.Logf("the line for files is left out for %d of %d crawlers that may fetch them", leftOut, open)
 	assert.Less(t, leftOut, open/20)
+}
+
+// opensByItself reports whether a file has an Allow that is long enough to outrank the line for commits.
+func opensByItself(owner *snapshot.Rules, tokens []string, target string) bool {
+	r := owner.ForCrawler(tokens).Match(robots.NewTarget(target, nil)).Rule
+	return r != nil && r.Allow && len(r.Value) >= len("/*/*/commit/")
+}
+
+func TestPresetsAddLittleToAFileOfManyGroups(t *testing.T) {
+	var names, shared, own strings.Builder
+	for i := range 400 {
+		fmt.Fprintf(&names, "User-agent: Bot%d\n", i)
+		fmt.Fprintf(&shared, "Disallow: /d%d/\n", i)
+		fmt.Fprintf(&own, "User-agent: Bot%d\nDisallow: /own%[1]d/\n", i)
+	}
+	a := withGitea(t, new(Additions))
+	served := a.Compose(snapshot.Compile(names.String()+shared.String()+own.String()), a.Current()).Served
+	assert.Less(t, len(served.Text()), robots.CrawlerLimit/2)
+	assert.False(t, allows(served.File, []string{"Bot99"}, costlyPage))
+	assert.False(t, allows(served.File, []string{"Bot99"}, "/own99"+awkwardFile))
 }

@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/caddyrobots/caddy-robots/internal/suggest"
 )
 
 // An application that translates its URLs has a table beside its preset. The first row has the English
@@ -44,8 +42,7 @@ func translationsOf(app string, languages []string) (translations []*strings.Rep
 		code := strings.ToLower(strings.ReplaceAll(language, "_", "-"))
 		at := slices.IndexFunc(rows, func(row []string) bool { return row[0] == code })
 		if at < 0 {
-			nearest, _ := suggest.Nearest(code, Languages(app))
-			return nil, fmt.Errorf("unknown language %q; did you mean %q? Those of %s are %s", language, nearest, app, strings.Join(Languages(app), ", "))
+			return nil, fmt.Errorf("unknown language %q; the codes of %s are %s", language, app, strings.Join(Languages(app), " "))
 		}
 		var pairs []string
 		row := append(rows[at], make([]string, len(rows[0]))...)

@@ -8,6 +8,9 @@
 // A later line outranks an earlier one: its patterns are given the stars that this takes.
 // A pattern with a word in braces is written once for each language; see [Languages].
 // One that starts with a star follows the base with no slash between, for a base that is a script.
+//
+// Scrapy's parser sees a query in a pattern only after a question mark, and cannot read a $ there.
+// So patterns are like /*?*&a=, and no line that leads to content has both.
 package preset
 
 import (
@@ -56,7 +59,9 @@ func Names() (names []string) {
 // and whose URLs are in English or in one of some languages.
 func Get(name, base string, languages ...string) (*Preset, error) {
 	p := &Preset{Name: strings.ToLower(name)}
-	if !slices.Contains(Names(), p.Name) {
+	if strings.HasPrefix(name, "/") {
+		return nil, fmt.Errorf("%q is no app; a path goes in the preset's block, as: base %[1]s", name)
+	} else if !slices.Contains(Names(), p.Name) {
 		nearest, _ := suggest.Nearest(name, Names())
 		return nil, fmt.Errorf("unknown app %q; did you mean %q? There are presets for %s", name, nearest, strings.Join(Names(), ", "))
 	}

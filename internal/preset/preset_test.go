@@ -34,11 +34,14 @@ var examples = map[string]struct{ closed, open, excepted string }{
 	},
 	"forgejo": {closed: "/o/r/commit/1 /o/r/search/tag/v1", open: "/o/r/src/branch/main/search/tag/a"},
 	"mediawiki": {
-		closed: `/wiki/A?action=history /index.php?title=A&diff=1 /a/b/index.php?title=Special%3ALog /Special:Log /wiki/Special%3ALog /w/api.php?action=parse
+		closed: `/wiki/index.php?title=Special:UserLogin&returnto=A&returntoquery=diff%3D2%26oldid%3D1
+			/wiki/A?action=history /index.php?title=A&diff=1 /a/b/index.php?title=Special%3ALog /Special:Log /wiki/Special%3ALog /w/api.php?action=parse
 			/w/index.php?days=365&limit=5000&target=A /w/index.php?limit=5000&target=A /w/api.php?days=7&action=feedrecentchanges
 			/w/api.php?action=feedrecentchanges&feedformat=atom&target=A /wiki/index.php/Special:Log /wiki/Special:WhatLinksHere/Special:Log
 			/w/rest.php/v1/page/A/history /w/index.php?title=Special:RecentChanges&feed=atom&days=90 /w/index.php?title=A&action=raw`,
-		open: `/ /wiki/Transaction /wiki/Talk:A /index.php?title=Search /index.php/A /w/load.php?modules=a&only=styles /w/images/a.png
+		open: `/api.php?hidebots=1&translations=filter&urlversion=1&days=7&limit=50&action=feedrecentchanges&feedformat=atom
+			/w/load.php?modules=startup&target=mobile /wiki/A%26diff%3D1
+			/ /wiki/Transaction /wiki/Talk:A /index.php?title=Search /index.php/A /w/load.php?modules=a&only=styles /w/images/a.png
 			/w/api.php?action=feedrecentchanges /w/index.php?title=Special:RecentChanges&feed=atom /w/rest.php/site/v1/sitemap/0/page/1
 			/w/index.php?title=MediaWiki:Common.css&action=raw /w/index.php?action=raw&ctype=text/css&title=MediaWiki:Common.css
 			/wiki/MediaWiki:Common.js?ctype=text/javascript&action=raw /wiki/Special:FilePath/A.png /wiki/Help/Special:Log /wiki/API/rest.php
@@ -57,8 +60,8 @@ var examples = map[string]struct{ closed, open, excepted string }{
 			/r/tree/lib/log/a.c /r/tree/snapshot/a /r/plain/diff /r/about/stats/a.md /tools/log/tree/a.c`,
 	},
 	"gitweb": {
-		closed: "/?p=r;a=commitdiff;h=1 /?p=r;a=blob;f=a;h=1;hb=2 /?p=r;a=history;f=a;hb=HEAD /?p=r&a=blame&f=a /r/blob/1:/a /r/blame/HEAD:/a /?o=age",
-		open:   "/ /?p=r /?p=a/log/r.git;a=summary /?p=r;a=blob;f=log/commit/a;h=1;hb=HEAD /?p=r;a=rss /r/tree /r/blob/HEAD:/lib/log/a /static/gitweb.css",
+		closed: "/?p=r;a=commitdiff;h=1 /?p=r;a=blob;f=a;h=1;hb=2 /?p=r;a=history;f=a;hb=HEAD /?p=r&a=blame&f=a /r/blob/1:/a /r/blame/HEAD:/a /?o=age /r?a=log",
+		open:   "/ /?p=r /?p=a/log/r.git;a=summary /?p=r;a=blob;f=log/commit/a;h=1;hb=HEAD /?p=r;a=rss /r/tree /r/blob/HEAD:/lib/log/a /a/patch/r.git",
 	},
 	"dokuwiki": {
 		closed:   "/doku.php?id=a&do=edit /a?do=diff&rev2%5B0%5D=1 /a?rev=1 /a?idx=b /_export/raw/a /lib/exe/fetch.php?rev=1&media=a.png",
@@ -66,7 +69,8 @@ var examples = map[string]struct{ closed, open, excepted string }{
 		excepted: "/doku.php?do=resendpwd&pwauth=1",
 	},
 	"drupal": {
-		closed: `/search/node?keys=a /de/search/node?keys=a&page=1 /shop?f%5B0%5D=size%3A1 /shop?q=1&f[0]=a /list?order=title&sort=asc /list?sort_by=title
+		closed: `/shop?keys=&items_per_page=10&f%5B0%5D=a&f%5B1%5D=b /list?sort_by=a&order=title&sort=asc&page=1 /views/ajax?sort_by=a&page=1
+			/search/node?keys=a /de/search/node?keys=a&page=1 /shop?f%5B0%5D=size%3A1 /shop?q=1&f[0]=a /list?order=title&sort=asc /list?sort_by=title
 			/de/user/login?destination=/node/1 /comment/reply/node/1/comment /de/comment/reply/node/1/comment /node/1/revisions/2/view /views/ajax?view_name=a`,
 		open: `/ /node/1 /node?page=1 /search/node-js /docs/user/login /docs/node/a/revisions-explained /rss.xml /taxonomy/term/1/feed /sitemap.xml?page=2
 			/sites/default/files/css/css_1.css?delta=0&language=de&theme=a&include=b /sites/default/files/styles/a/public/b.png?itok=1

@@ -72,7 +72,7 @@ func (s *Saved) add(text string) []int {
 				return nil
 			}
 			n, s.size = len(s.Parts), s.size+len(part)
-			s.Parts, s.index[part] = append(s.Parts, []byte(part)), n
+			s.Parts, s.index[strings.Clone(part)] = append(s.Parts, []byte(part)), n // or the key would hold all of the text
 		}
 		numbers = append(numbers, n)
 	}
