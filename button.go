@@ -140,7 +140,7 @@ func clickHeader(cookie *http.Cookie, location string) func(http.Header) {
 }
 
 // An answerToGet keeps a browser from sending its click again to where the site redirects it.
-type answerToGet struct{ finalWriter }
+type answerToGet struct{ *finalWriter }
 
 func (w answerToGet) WriteHeader(status int) {
 	if status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect {

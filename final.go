@@ -3,6 +3,7 @@ package caddyrobots
 import (
 	"net/http"
 	"reflect"
+	"slices"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 )
@@ -16,23 +17,25 @@ var cacheFields = []string{
 // forbidCaching keeps shared caches from reusing a response, so that a CDN never serves a bot's
 // refusal to people.
 func forbidCaching(header http.Header) {
-	for _, name := range cacheFields {
-		delete(header, name)
+	for name := range header { // it has fewer fields than that list
+		if slices.Contains(cacheFields, name) {
+			delete(header, name)
+		}
 	}
 	header["Cache-Control"] = []string{"no-store"}
 }
 
 // A finalWriter edits a response's header as it goes out.
 type finalWriter struct {
-	*caddyhttp.ResponseWriterWrapper
+	caddyhttp.ResponseWriterWrapper
 	edit func(http.Header)
 }
 
-func newFinalWriter(w http.ResponseWriter, edit func(http.Header)) finalWriter {
-	return finalWriter{&caddyhttp.ResponseWriterWrapper{ResponseWriter: w}, edit}
+func newFinalWriter(w http.ResponseWriter, edit func(http.Header)) *finalWriter {
+	return &finalWriter{caddyhttp.ResponseWriterWrapper{ResponseWriter: w}, edit}
 }
 
-func (w finalWriter) WriteHeader(status int) {
+func (w *finalWriter) WriteHeader(status int) {
 	w.edit(w.Header())
 	w.ResponseWriterWrapper.WriteHeader(status)
 }
@@ -46,23 +49,22 @@ func (w finalWriter) WriteHeader(status int) {
 // exported, but each embeds one that is.
 func makeFinal(w http.ResponseWriter, edit func(http.Header)) {
 	edit(w.Header())
-	var innermost *caddyhttp.ResponseWriterWrapper
-	for {
-		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
-		if !ok {
-			break
-		}
-		if embedded := embeddedWrapper(w); embedded != nil {
-			innermost = embedded
-		}
-		w = wrapper.Unwrap()
-	}
-	if innermost != nil {
+	if innermost := innermostWrapper(w); innermost != nil {
 		innermost.ResponseWriter = newFinalWriter(innermost.ResponseWriter, edit)
 	}
 }
 
-func embeddedWrapper(w http.ResponseWriter) *caddyhttp.ResponseWriterWrapper {
+func innermostWrapper(w http.ResponseWriter) *caddyhttp.ResponseWriterWrapper {
+	wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+	if !ok {
+		return nil
+	}
+	if inner := innermostWrapper(wrapper.Unwrap()); inner != nil {
+		return inner
+	}
+	if final, ok := w.(*finalWriter); ok {
+		return &final.ResponseWriterWrapper
+	}
 	v := reflect.Indirect(reflect.ValueOf(w))
 	if v.Kind() != reflect.Struct || v.NumField() == 0 || !v.Field(0).CanInterface() {
 		return nil

@@ -112,29 +112,32 @@ func wholeSeconds(d time.Duration) string {
 
 // explain returns one line that says why a bot is refused.
 func explain(d *enforce.Decision) string {
-	var cause string
-	if d.Cause.Line != 0 {
-		cause = d.Cause.String() + " (line " + strconv.Itoa(d.Cause.Line) + " of /robots.txt)"
-	} else {
-		cause = d.Cause.String() + " (a setting of this site; see also /robots.txt)"
-	}
+	refusal := " may not fetch this: "
 	switch {
 	case d.Reason == enforce.Overload:
 		return "This site is overloaded, and its " + d.Cause.String() + " setting has held this request back. Please retry in " + wholeSeconds(d.RetryAfter) + " s."
 	case d.Reason == enforce.TargetTooLong:
 		return d.Bot + " sent a URL of over 16 KiB, too long to check against /robots.txt"
 	case d.Reason == enforce.CrawlDelay:
-		return d.Bot + " is too fast, and may retry in " + wholeSeconds(d.RetryAfter) + " s: " + cause
+		refusal = " is too fast, and may retry in " + wholeSeconds(d.RetryAfter) + " s: "
 	case d.Reason == enforce.Crawling:
-		return d.Bot + " has crawled disallowed pages from this address, so for ten minutes it may not fetch this: " + cause
+		refusal = " has crawled disallowed pages from this address, so for ten minutes it may not fetch this: "
 	case d.Reason == enforce.Impostor:
-		return "This address is not one of " + d.Bot + "'s: " + cause
+		return withCause("This address is not one of "+d.Bot, "'s: ", d.Cause)
 	case d.Cause.Key == manualBan:
 		return d.Bot + "'s address is banned for a while, by this site's owner"
 	case d.Reason == enforce.Trap || d.Reason == enforce.Banned:
-		return d.Bot + "'s address is banned for a while, for a request that ignored " + cause
+		refusal = "'s address is banned for a while, for a request that ignored "
 	}
-	return d.Bot + " may not fetch this: " + cause
+	return withCause(d.Bot, refusal, d.Cause)
+}
+
+func withCause(bot, refusal string, c enforce.Cause) string {
+	if c.Line == 0 {
+		return bot + refusal + c.String() + " (a setting of this site; see also /robots.txt)"
+	}
+	var digits [20]byte // so that the whole is one allocation
+	return bot + refusal + c.String() + " (line " + string(strconv.AppendInt(digits[:0], int64(c.Line), 10)) + " of /robots.txt)"
 }
 
 // publish shows a decision to the placeholders and the access log. For a person

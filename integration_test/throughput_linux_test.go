@@ -223,5 +223,6 @@ func BenchmarkPeopleFirst(b *testing.B) {
 		loaded(b, "bare", "", people, openPath, false),
 		loaded(b, "people", site, people, openPath, false),
 		loaded(b, "pass", site, people, openPath, false),
+		loaded(b, "alone", "robots {\npeople_first\n}\n", people, openPath, false),
 		loaded(b, "refused", site, []string{gptbot, "CCBot/2.0 (https://commoncrawl.org/faq/)"}, openPath, true))
 }

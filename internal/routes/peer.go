@@ -52,8 +52,8 @@ func PeerOf(r *http.Request) verify.Peer {
 func forwardingFields(header http.Header, server *caddyhttp.Server) (fields []string) {
 	names := forwardingHeaders
 	for i := 0; server != nil && i < len(server.ClientIPHeaders); i++ {
-		if name := http.CanonicalHeaderKey(server.ClientIPHeaders[i]); !slices.Contains(names, name) {
-			names = append(slices.Clip(names), name)
+		if name := server.ClientIPHeaders[i]; !slices.Contains(names, name) && !slices.Contains(names, http.CanonicalHeaderKey(name)) {
+			names = append(slices.Clip(names), http.CanonicalHeaderKey(name))
 		}
 	}
 	for _, name := range names {

@@ -58,13 +58,18 @@ func (h Hour) Start() time.Time { return time.Unix(h.Number*3600, 0).UTC() }
 type Ledger struct {
 	mu     sync.Mutex
 	series map[Kind]*Series
+	recent [32]*Series // a flood has few kinds, and a kind takes longer to hash than to compare
 }
 
 // Add counts a decision.
 func (l *Ledger) Add(kind Kind, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := l.find(kind)
+	recent := &l.recent[uint(kind.Line+len(kind.Bot))%uint(len(l.recent))]
+	if *recent == nil || (*recent).Kind != kind {
+		*recent = l.find(kind)
+	}
+	s := *recent
 	s.Total++
 	s.add(Hour{now.Unix() / 3600, 1})
 }
