@@ -13,7 +13,7 @@ type Block struct {
 	Delay   Delay
 	Signals []Signal
 
-	joined []Rule // that only Google gives the agents; see writeJoined
+	Joined []Rule // that only Google gives the agents; see writeJoined
 }
 
 // Blocks returns the file's groups as they are written.
@@ -98,6 +98,20 @@ func (f *File) DisallowEverywhere(paths []string) string {
 // reads section i and the next as one group.
 func (f *File) joinsNext(i int) bool { return !f.sections[i].hasRule && i+1 < len(f.sections) }
 
+// JoinedRules returns, for each of [File.Blocks], the rules of a later group that Google gives it.
+func (f *File) JoinedRules() [][]Rule {
+	f = f.whole()
+	joined := make([][]Rule, len(f.sections))
+	for i := range slices.Backward(f.sections) {
+		if f.joinsNext(i) && f.joinsNext(i+1) {
+			joined[i] = joined[i+1]
+		} else if f.joinsNext(i) {
+			joined[i] = f.sections[i+1].rules
+		}
+	}
+	return joined
+}
+
 // writeBlocks writes the blocks that have agents.
 func writeBlocks(b *strings.Builder, blocks []Block, open bool) {
 	for _, block := range blocks {
@@ -120,7 +134,7 @@ func writeBlocks(b *strings.Builder, blocks []Block, open bool) {
 		for _, s := range block.Signals {
 			b.WriteString(s.String() + "\n")
 		}
-		if len(block.joined) > 0 {
+		if len(block.Joined) > 0 {
 			writeJoined(b, block)
 		}
 	}
@@ -170,7 +184,7 @@ func (f *File) Inheritance(g *Group) Block {
 				joinedUpTo++
 			}
 			if last := f.sections[joinedUpTo]; !g.has(last) {
-				b.joined = append(b.joined, last.rules...)
+				b.Joined = append(b.Joined, last.rules...)
 			}
 		}
 	}
@@ -185,7 +199,7 @@ func (f *File) Inheritance(g *Group) Block {
 func (f *File) Closing(g *Group, replaces bool, more []Rule) []Rule {
 	had := f.Inheritance(g)
 	closing := "/"
-	for _, r := range slices.Concat(had.Rules, had.joined) {
+	for _, r := range slices.Concat(had.Rules, had.Joined) {
 		if r.Allow && r.coversAll() && !replaces && len(r.Value) >= len(closing) {
 			closing = "/" + strings.Repeat("*", len(r.Value))
 		}
@@ -240,7 +254,7 @@ func writeJoined(b *strings.Builder, block Block) {
 	b.WriteString("\n")
 	writeAgents(b, block.Agents)
 	b.WriteString("Visit-time: # Some crawlers join this group to the next, as they do above.\nUser-agent: joined-group\n")
-	writeRules(b, block.joined)
+	writeRules(b, block.Joined)
 }
 
 // OtherLines returns the lines that [File.Blocks] leaves out, such as Sitemap lines.

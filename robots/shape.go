@@ -71,7 +71,7 @@ func (s shape) opensDirectory() bool {
 	return s.Allow && strings.HasSuffix(s.Value, "/") && !strings.ContainsAny(s.Value, "*$?")
 }
 
-// within returns rules that together match the URLs of s in a directory.
+// within returns rules that together match the URLs of s in a directory. An Allow may match a few more there.
 func (s shape) within(dir shape) (parts []shape) {
 	if s.covers(dir) {
 		return []shape{shapeOf(Rule{Allow: s.Allow, Value: dir.Value})}
@@ -83,6 +83,9 @@ func (s shape) within(dir shape) (parts []shape) {
 			read += "*"
 		}
 		if !strings.HasSuffix(s.Value[:i], "*") && matchesAll(shapeOf(Rule{Value: read + "$"}).glob, strings.TrimSuffix(dir.glob, "*")) {
+			if needsStar := s.Allow && strings.HasSuffix(rest, "$") && !strings.Contains(rest, "*"); needsStar {
+				rest = "*" + rest // or it could not be lengthened
+			}
 			parts = append(parts, shapeOf(Rule{Allow: s.Allow, Value: dir.Value + rest}))
 		}
 	}

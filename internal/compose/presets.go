@@ -27,7 +27,9 @@ func (a *Additions) withPresets(notes *listNotes, text string, toWildcard bool) 
 	file := snapshot.Parse(text)
 	groups := a.crawlersGroups(file)
 	if toWildcard {
-		groups = slices.Insert(groups, 0, robots.Block{Agents: []string{"*"}, Rules: file.Inheritance(file.Wildcard()).Rules})
+		wildcard := file.Inheritance(file.Wildcard())
+		wildcard.Agents = []string{"*"}
+		groups = slices.Insert(groups, 0, wildcard)
 	}
 	names, rules := a.presetLines()
 	allows := slices.DeleteFunc(slices.Clone(rules), func(r robots.Rule) bool { return !r.Allow })
@@ -35,24 +37,39 @@ func (a *Additions) withPresets(notes *listNotes, text string, toWildcard bool) 
 	fitted, further := 0, 0
 	index := make(map[string]int) // groups that leave out the same lines share a block
 	for _, g := range groups {
-		var restated []robots.Rule
-		leftOut := allows
-		if fitted += 1 + len(g.Rules); fitted <= maxFitted && further <= maxFurther {
-			restated, leftOut = robots.Beside(g.Rules, rules)
-			further += len(restated)
+		more, leftOut := robots.Block{}, allows
+		if fitted += 1 + len(g.Rules) + len(g.Joined); fitted <= maxFitted && further <= maxFurther {
+			more, leftOut = fit(g, rules)
+			further += len(more.Rules) + len(more.Joined)
 		}
 		notes.noteLeftOut(g.Agents[0], leftOut)
 		key := fmt.Sprint(leftOut)
 		if _, ok := index[key]; !ok {
-			kept := slices.DeleteFunc(slices.Clone(rules), func(r robots.Rule) bool { return slices.Contains(leftOut, r) })
-			index[key], blocks = len(blocks), append(blocks, robots.Block{Comment: Mark + names, Rules: kept})
+			index[key], blocks = len(blocks), append(blocks, robots.Block{Comment: Mark + names, Rules: without(rules, leftOut)})
 		}
 		blocks[index[key]].Agents = append(blocks[index[key]].Agents, g.Agents...)
-		if len(restated) > 0 {
-			again = append(again, robots.Block{Comment: Mark + "lines that keep a preset from opening what is closed above", Agents: g.Agents, Rules: restated})
+		if len(more.Rules)+len(more.Joined) > 0 {
+			again = append(again, more)
 		}
 	}
 	return file.Append(append(blocks, again...))
+}
+
+// fit returns the further lines that a group needs beside the presets' rules, and those of the rules that it
+// cannot have. That goes for Google's reading of the group too.
+func fit(g robots.Block, rules []robots.Rule) (more robots.Block, leftOut []robots.Rule) {
+	more = robots.Block{Comment: Mark + "lines that keep a preset from opening what is closed above", Agents: g.Agents}
+	if len(g.Joined) > 0 {
+		more.Joined, leftOut = robots.Beside(slices.Concat(g.Rules, g.Joined), rules)
+		rules = without(rules, leftOut)
+	}
+	further, unfit := robots.Beside(g.Rules, rules)
+	more.Rules = further
+	return more, append(leftOut, unfit...)
+}
+
+func without(rules, others []robots.Rule) []robots.Rule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r robots.Rule) bool { return slices.Contains(others, r) })
 }
 
 // presetLines returns the names and the rules of the presets, without repeats. The allow lines of for *
@@ -62,7 +79,7 @@ func (a *Additions) presetLines() (string, []robots.Rule) {
 	var rules []robots.Rule
 	for _, p := range a.Presets {
 		names = append(names, "preset "+p.Name)
-		rules = append(rules, slices.DeleteFunc(slices.Clone(p.Rules), func(r robots.Rule) bool { return slices.Contains(rules, r) })...)
+		rules = append(rules, without(p.Rules, rules)...)
 	}
 	for _, r := range a.forWildcard().Rules {
 		if r.Allow && !slices.Contains(rules, r) {
@@ -84,7 +101,7 @@ func (n *listNotes) noteLeftOut(group string, rules []robots.Rule) {
 
 // crawlersGroups returns the rules of each crawler that a file names, and does not close out.
 func (a *Additions) crawlersGroups(file *robots.File) (groups []robots.Block) {
-	written := file.Blocks()
+	written, joined := file.Blocks(), file.JoinedRules()
 	var names []string
 	mentions := make(map[string][]int)
 	tokenOf := func(name string) string {
@@ -104,14 +121,14 @@ func (a *Additions) crawlersGroups(file *robots.File) (groups []robots.Block) {
 		if !a.isCrawler(file, name) || compared > maxCompared {
 			continue
 		}
-		var rules []robots.Rule
+		var g robots.Block
 		for _, i := range slices.Compact(slices.Clone(mentions[tokenOf(name)])) {
-			rules = append(rules, written[i].Rules...)
+			g.Rules, g.Joined = append(g.Rules, written[i].Rules...), append(g.Joined, joined[i]...)
 		}
-		compared += len(mentions[tokenOf(name)]) + len(rules)
-		key := fmt.Sprint(rules)
+		compared += len(mentions[tokenOf(name)]) + len(g.Rules) + len(g.Joined)
+		key := fmt.Sprint(g.Rules, g.Joined)
 		if _, ok := index[key]; !ok {
-			index[key], groups = len(groups), append(groups, robots.Block{Rules: rules})
+			index[key], groups = len(groups), append(groups, g)
 		}
 		groups[index[key]].Agents = append(groups[index[key]].Agents, name)
 	}

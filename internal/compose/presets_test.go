@@ -69,6 +69,24 @@ func TestPresetsReachEachCrawler(t *testing.T) {
 	}
 }
 
+func TestPresetsOpenNothingInJoinedGroups(t *testing.T) {
+	a := withGitea(t, new(Additions))
+	for _, agents := range []string{"Googlebot\nCrawl-delay: 1\n\nUser-agent: *", "*\nCrawl-delay: 1\n\nUser-agent: A\nCrawl-delay: 2\nUser-agent: B"} {
+		for _, closed := range []string{"/o/", "/"} {
+			served := a.Compose(snapshot.Compile("User-agent: "+agents+"\nDisallow: "+closed), a.Current()).Served
+			asGoogle := robots.Parse(strings.NewReplacer("Crawl-delay", "Unknown", "Visit-time", "Unknown").Replace(served.Text()))
+			assert.False(t, allows(asGoogle, []string{"Googlebot"}, awkwardFile), served.Text())
+			assert.True(t, allows(served.File, []string{"Googlebot"}, "/o/r"), "our own reading is as it was")
+		}
+	}
+}
+
+func TestPresetsKeepExactNamesOpenInADirectory(t *testing.T) {
+	a := withGitea(t, new(Additions))
+	served := a.Compose(snapshot.Compile("User-agent: *\nAllow: /o/r/\nDisallow: /*.c$"), a.Current()).Served
+	assert.True(t, allows(served.File, nil, "/o/r/wiki/search"))
+}
+
 func TestPresetsBesideRealFiles(t *testing.T) {
 	testenv.Slow(t)
 	files, a := corpus.Files(t), withGitea(t, new(Additions))

@@ -37,7 +37,9 @@ var examples = map[string]struct{ closed, open, excepted string }{
 		closed: `/wiki/index.php?title=Special:UserLogin&returnto=A&returntoquery=diff%3D2%26oldid%3D1
 			/wiki/A?action=history /index.php?title=A&diff=1 /a/b/index.php?title=Special%3ALog /Special:Log /wiki/Special%3ALog /w/api.php?action=parse
 			/w/index.php?days=365&limit=5000&target=A /w/index.php?limit=5000&target=A /w/api.php?days=7&action=feedrecentchanges
-			/w/api.php?action=feedrecentchanges&feedformat=atom&target=A /wiki/index.php/Special:Log /wiki/Special:WhatLinksHere/Special:Log
+			/w/api.php?action=feedrecentchanges&feedformat=atom&target=A
+			/w/api.php?hidebots=1&target=A&urlversion=1&days=7&limit=50&action=feedrecentchanges&feedformat=atom
+			/wiki/index.php/Special:Log /wiki/Special:WhatLinksHere/Special:Log
 			/w/rest.php/v1/page/A/history /w/index.php?title=Special:RecentChanges&feed=atom&days=90 /w/index.php?title=A&action=raw`,
 		open: `/api.php?hidebots=1&translations=filter&urlversion=1&days=7&limit=50&action=feedrecentchanges&feedformat=atom
 			/w/load.php?modules=startup&target=mobile /wiki/A%26diff%3D1
@@ -60,8 +62,9 @@ var examples = map[string]struct{ closed, open, excepted string }{
 			/r/tree/lib/log/a.c /r/tree/snapshot/a /r/plain/diff /r/about/stats/a.md /tools/log/tree/a.c`,
 	},
 	"gitweb": {
-		closed: "/?p=r;a=commitdiff;h=1 /?p=r;a=blob;f=a;h=1;hb=2 /?p=r;a=history;f=a;hb=HEAD /?p=r&a=blame&f=a /r/blob/1:/a /r/blame/HEAD:/a /?o=age /r?a=log",
-		open:   "/ /?p=r /?p=a/log/r.git;a=summary /?p=r;a=blob;f=log/commit/a;h=1;hb=HEAD /?p=r;a=rss /r/tree /r/blob/HEAD:/lib/log/a /a/patch/r.git",
+		closed: "/?p=r;a=commitdiff;h=1 /?p=r;a=blob;f=a;h=1;hb=2 /?p=r;a=history;f=a;hb=HEAD /?p=r&a=blame&f=a /r/blob/1:/a /r/blame/HEAD:/a /?o=age /r?a=log " +
+			"/?p=r&a=blobdiff&hb=HEAD /?a=search&s=a&p=r.git /?p=r;a=blob;f=a;hb=HEAD~3",
+		open: "/ /?p=r /?p=a/log/r.git;a=summary /?p=r;a=blob;f=log/commit/a;h=1;hb=HEAD /?p=r;a=rss /r/tree /r/blob/HEAD:/lib/log/a /a/patch/r.git",
 	},
 	"dokuwiki": {
 		closed:   "/doku.php?id=a&do=edit /a?do=diff&rev2%5B0%5D=1 /a?rev=1 /a?idx=b /_export/raw/a /lib/exe/fetch.php?rev=1&media=a.png",
@@ -74,7 +77,8 @@ var examples = map[string]struct{ closed, open, excepted string }{
 			/de/user/login?destination=/node/1 /comment/reply/node/1/comment /de/comment/reply/node/1/comment /node/1/revisions/2/view /views/ajax?view_name=a`,
 		open: `/ /node/1 /node?page=1 /search/node-js /docs/user/login /docs/node/a/revisions-explained /rss.xml /taxonomy/term/1/feed /sitemap.xml?page=2
 			/sites/default/files/css/css_1.css?delta=0&language=de&theme=a&include=b /sites/default/files/styles/a/public/b.png?itok=1
-			/list?type=All&sort_by=created&sort_order=DESC&items_per_page=10&page=1 /list?keys=&page=1 /media/oembed?url=a&hash=1`,
+			/list?type=All&sort_by=created&sort_order=DESC&items_per_page=10&page=1 /list?keys=&page=1
+			/search?search_api_fulltext=&type=All&page=1 /media/oembed?url=a&hash=1`,
 		excepted: "/de/user/reset/1/2/a/login /user/1/edit?pass-reset-token=1 /checkout/1/payment/return /openid-connect/a?code=1",
 	},
 	"phpbb": {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"runtime"
+	"strings"
 	"sync"
 	"weak"
 
@@ -17,8 +18,9 @@ type Rules struct {
 	*robots.File
 	Hash string
 
-	tail     *Rules // is kept in use, so that others find it
-	readable func() *robots.File
+	tail         *Rules // is kept in use, so that others find it
+	readable     func() *robots.File
+	readableSize int
 }
 
 // Readable returns the part of the file that a search engine reads, as it reads it.
@@ -30,13 +32,7 @@ func (r *Rules) Readable() *robots.File {
 }
 
 // Size estimates the bytes of memory that r holds and shares with no other file.
-func (r *Rules) Size() int {
-	size := r.File.Size()
-	if r.readable != nil {
-		size += size / (len(r.Text()) / robots.CrawlerLimit)
-	}
-	return size
-}
+func (r *Rules) Size() int { return r.File.Size() + r.readableSize }
 
 // compiled holds the snapshots that are in use, by the hash of their text.
 var compiled sync.Map // of [sha256.Size]byte to weak.Pointer[Rules]
@@ -78,8 +74,13 @@ func intern(text string, compile func() *Rules) *Rules {
 	}
 	s := compile()
 	s.Hash = hex.EncodeToString(sum[:8])
-	if text := s.Text(); len(text) > robots.CrawlerLimit {
-		s.readable = sync.OnceValue(func() *robots.File { return Parse(text[:robots.CrawlerLimit]).AsWritten() })
+	if length := len(s.Text()); length > robots.CrawlerLimit {
+		s.readable = sync.OnceValue(func() *robots.File { return Parse(strings.Clone(s.Text()[:robots.CrawlerLimit])).AsWritten() })
+		s.readableSize = s.File.Size()
+		if s.tail != nil {
+			s.readableSize += s.tail.File.Size()
+		}
+		s.readableSize /= length / robots.CrawlerLimit
 	}
 	pointer := weak.Make(s)
 	compiled.Store(sum, pointer)
