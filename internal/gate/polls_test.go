@@ -96,7 +96,7 @@ func TestUploadsOfAFewSeconds(t *testing.T) {
 }
 
 func TestLongPollsRecoverFromAFlood(t *testing.T) {
-	for seed := range 2 * *seeds {
+	for seed := uint64(98); seed < 98+2**seeds; seed++ { // 99 is among the hardest
 		synctest.Test(t, func(t *testing.T) {
 			s := simulation{application: small, gate: New("", int(seed%2*4)), countFrom: 3 * time.Minute, end: 4 * time.Minute}
 			tallies := s.run(seed, crowd{Request: Request{Lane: Page}, rate: 15, from: 40 * time.Second}, crowd{Request: Request{Lane: Part}, clients: 200, polls: 5 * time.Second},
