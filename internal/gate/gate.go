@@ -272,26 +272,18 @@ func (t *Ticket) Answered() {
 func (g *Gate) weighPolls(took, now time.Duration) {
 	g.pageTime += (took - g.pageTime) / 8
 	for i := range g.lanes {
-		l := &g.lanes[i]
-		if l.hasPolls && g.arePagesQuick(took, now) {
+		if l := &g.lanes[i]; l.hasPolls && g.arePagesQuick(took, now) {
 			l.spare = max(l.spare, 2*l.longRequests(now))
-			continue
+		} else {
+			l.spare /= 2
 		}
-		if l.isFlooded && l.spare > 0 && g.havePagesSlowed() {
-			l.costlyUntil = now + costlyFor
-		}
-		l.spare /= 2
 	}
 }
 
-// costlyFor is how long a flooded lane is not tried again, once pages have slowed while it had more slots.
-// Without a new try, long-polls that piled up during another flood would go on being taken for one.
-const costlyFor = 2 * time.Minute
-
-// longRequests counts the requests that have outlasted their slots. A second is enough, unless they have proved costly.
+// longRequests counts the requests that have outlasted their slots. Outside a flood, a second is enough.
 func (l *lane) longRequests(now time.Duration) int {
 	long := l.overdue
-	for t := l.holders.first; (!l.isFlooded || now >= l.costlyUntil) && t != nil && now-t.since >= shortestHold; t = t.next {
+	for t := l.holders.first; !l.isFlooded && t != nil && now-t.since >= shortestHold; t = t.next {
 		long++
 	}
 	return long

@@ -95,8 +95,6 @@ type lane struct {
 	overdue  int // those that have outlasted their slots, and are still unanswered
 	spare    int // slots that it has on top of the number
 
-	costlyUntil time.Duration // see costlyFor
-
 	// See watch.go.
 	usual, ceiling float64 // of the slots in use
 

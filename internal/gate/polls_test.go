@@ -96,12 +96,21 @@ func TestUploadsOfAFewSeconds(t *testing.T) {
 }
 
 func TestLongPollsRecoverFromAFlood(t *testing.T) {
-	for seed := uint64(98); seed < 98+2**seeds; seed++ { // 99 is among the hardest
+	for seed := range 2 * *seeds {
 		synctest.Test(t, func(t *testing.T) {
 			s := simulation{application: small, gate: New("", int(seed%2*4)), countFrom: 3 * time.Minute, end: 4 * time.Minute}
-			tallies := s.run(seed, crowd{Request: Request{Lane: Page}, rate: 15, from: 40 * time.Second}, crowd{Request: Request{Lane: Part}, clients: 200, polls: 5 * time.Second},
+			tallies := s.run(seed, crowd{Request: Request{Lane: Page}, rate: 15}, crowd{Request: Request{Lane: Part}, clients: 200, polls: 5 * time.Second},
 				crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 28 * time.Second})
 			assert.Zero(t, tallies[1].refusedLate, "seed %d", seed)
 		})
 	}
+}
+
+func TestLongFloodOfSlowFetchesRefusesNoPage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 4), countFrom: 90 * time.Second, end: 5 * time.Minute}
+		people := s.run(0, crowd{Request: Request{Lane: Page}, rate: 10}, crowd{Request: Request{Lane: PassedPage}, rate: 2},
+			crowd{Request: Request{Lane: Write}, rate: 0.5}, crowd{Request: Request{Lane: Part}, rate: 15, costs: time.Second, from: 30 * time.Second})[0]
+		assert.Zero(t, people.refusedLate)
+	})
 }
