@@ -59,7 +59,11 @@ func (a *Additions) withPresets(notes *listNotes, text string, toWildcard bool) 
 // cannot have. That goes for Google's reading of the group too.
 func fit(g robots.Block, rules []robots.Rule) (more robots.Block, leftOut []robots.Rule) {
 	more = robots.Block{Comment: Mark + "lines that keep a preset from opening what is closed above", Agents: g.Agents}
-	if len(g.Joined) > 0 {
+	if robots.ClosesAll(g.Joined) && !slices.ContainsFunc(g.Rules, func(r robots.Rule) bool { return r.Allow }) {
+		// Only Google reads the group as closed, so others keep the Allow lines.
+		longest := slices.MaxFunc(rules, func(a, b robots.Rule) int { return len(a.Value) - len(b.Value) })
+		more.Joined = []robots.Rule{{Value: "/" + strings.Repeat("*", len(longest.Value))}}
+	} else if len(g.Joined) > 0 {
 		more.Joined, leftOut = robots.Beside(slices.Concat(g.Rules, g.Joined), rules)
 		rules = without(rules, leftOut)
 	}

@@ -77,6 +77,7 @@ func TestPresetsOpenNothingInJoinedGroups(t *testing.T) {
 			asGoogle := robots.Parse(strings.NewReplacer("Crawl-delay", "Unknown", "Visit-time", "Unknown").Replace(served.Text()))
 			assert.False(t, allows(asGoogle, []string{"Googlebot"}, awkwardFile), served.Text())
 			assert.True(t, allows(served.File, []string{"Googlebot"}, "/o/r"), "our own reading is as it was")
+			assert.True(t, allows(served.File, []string{"Googlebot"}, awkwardFile), served.Text())
 		}
 	}
 }
