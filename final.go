@@ -3,7 +3,6 @@ package caddyrobots
 import (
 	"net/http"
 	"reflect"
-	"slices"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 )
@@ -17,10 +16,8 @@ var cacheFields = []string{
 // forbidCaching keeps shared caches from reusing a response, so that a CDN never serves a bot's
 // refusal to people.
 func forbidCaching(header http.Header) {
-	for name := range header { // it has fewer fields than that list
-		if slices.Contains(cacheFields, name) {
-			delete(header, name)
-		}
+	for _, name := range cacheFields {
+		delete(header, name)
 	}
 	header["Cache-Control"] = []string{"no-store"}
 }

@@ -24,6 +24,9 @@ func phpRecipe(tb testing.TB, heading, root string, app apps.App, oldNew ...stri
 	return recipe(tb, heading, append(oldNew, root, app.Root, "unix//run/php/php-fpm.sock", app.Address)...)
 }
 
+// recipesDirective matches the robots block of a recipe.
+var recipesDirective = regexp.MustCompile(`(?s)robots \{.*?\n\t\}`)
+
 func (s *server) url() string  { return "http://" + s.address }
 func (s *server) host() string { return "Host: " + s.address }
 

@@ -65,7 +65,7 @@ func BenchmarkWikiFlood(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	protected := phpRecipe(b, "MediaWiki", "/srv/mediawiki", wiki)
-	for name, site := range map[string]string{"protected": protected, "bare": regexp.MustCompile(`(?s)robots \{.*?\n\t\}`).ReplaceAllString(protected, "")} {
+	for name, site := range map[string]string{"protected": protected, "bare": recipesDirective.ReplaceAllString(protected, "")} {
 		s.load(behindProxy+unverified, site)
 		medianWait() // fills the wiki's caches
 		quiet := medianWait()
@@ -79,7 +79,7 @@ func TestSuggestionsForARealWiki(t *testing.T) {
 	s := newServer(t)
 	wiki := apps.MediaWiki(t, s.url(), "/w", true, "en")
 	site := func(directive string) string {
-		return regexp.MustCompile(`(?s)robots \{.*?\n\t\}`).ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), directive)
+		return recipesDirective.ReplaceAllLiteralString(phpRecipe(t, "MediaWiki", "/srv/mediawiki", wiki), directive)
 	}
 	s.load(unverified, site(accessLog))
 	crawled := s.crawlAll(chrome, 600, wantsPage)

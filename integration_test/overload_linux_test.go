@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -214,7 +213,7 @@ func BenchmarkOverloadedWiki(b *testing.B) {
 			site := phpRecipe(b, "MediaWiki", "/srv/mediawiki", apps.MediaWiki(b, s.url(), "/w", true, "en"), "people_first", side)
 			t := &trial{server: s, host: s.host(), article: article, cookie: "Cookie: other=1"}
 			if side == "HAProxy" {
-				site = regexp.MustCompile(`(?s)robots \{.*?\n\t\}`).ReplaceAllString(site, "")
+				site = recipesDirective.ReplaceAllString(site, "")
 				t.server, t.cookie = behindHAProxy(b, s.address, 3), "Cookie: robots_pass=1"
 			}
 			s.runProcess(ownRanges, site)

@@ -85,7 +85,7 @@ func (a *Additions) listBlocks(c *listNotes, owner, list *snapshot.Rules, foreig
 	for i, block := range blocks {
 		blocks[i].Agents = nil
 		for _, name := range block.Agents {
-			b := cmp.Or(a.Catalogue.Lookup(name), a.Catalogue.Lookup(robots.Token(name)))
+			b := a.botNamed(name)
 			lower, token := strings.ToLower(name), strings.ToLower(robots.Token(name))
 			isSensitive := sensitive[lower] || sensitive[token] || b == nil && a.Catalogue.Identify(name).Purpose == bots.Preview
 			switch {
@@ -112,6 +112,11 @@ func (a *Additions) listBlocks(c *listNotes, owner, list *snapshot.Rules, foreig
 	}
 	c.dropped = append(c.dropped, list.OtherLines()...)
 	return blocks
+}
+
+// botNamed returns the catalogue's bot that a User-agent line addresses, or nil.
+func (a *Additions) botNamed(name string) *bots.Bot {
+	return cmp.Or(a.Catalogue.Lookup(name), a.Catalogue.Lookup(robots.Token(name)))
 }
 
 // sensitiveNames returns, in lower case, each name that binds a search engine or a link previewer.

@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,8 +60,7 @@ func fit(g robots.Block, rules []robots.Rule) (more robots.Block, leftOut []robo
 	more = robots.Block{Comment: Mark + "lines that keep a preset from opening what is closed above", Agents: g.Agents}
 	if robots.ClosesAll(g.Joined) && !slices.ContainsFunc(g.Rules, func(r robots.Rule) bool { return r.Allow }) {
 		// Only Google reads the group as closed, so others keep the Allow lines.
-		longest := slices.MaxFunc(rules, func(a, b robots.Rule) int { return len(a.Value) - len(b.Value) })
-		more.Joined = []robots.Rule{{Value: "/" + strings.Repeat("*", len(longest.Value))}}
+		more.Joined = robots.InOrder(append(slices.Clip(rules), robots.Rule{Value: "/"}))[len(rules):]
 	} else if len(g.Joined) > 0 {
 		more.Joined, leftOut = robots.Beside(slices.Concat(g.Rules, g.Joined), rules)
 		rules = without(rules, leftOut)
@@ -142,6 +140,6 @@ func (a *Additions) crawlersGroups(file *robots.File) (groups []robots.Block) {
 // isCrawler reports whether a name in a file is that of a bot which would follow * if it had no group.
 // A name that crawlers cannot read must not be written again, or they would stop following *.
 func (a *Additions) isCrawler(file *robots.File, name string) bool {
-	b := cmp.Or(a.Catalogue.Lookup(name), a.Catalogue.Lookup(robots.Token(name)))
+	b := a.botNamed(name)
 	return file.AsWritten().Named(name) != nil && !strings.EqualFold(name, robots.TrainingGroup) && (b == nil || a.underWildcard(b))
 }

@@ -6,24 +6,28 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 )
 
-// An application that translates its URLs has a table beside its preset. The first row has the English
+// tables holds a table for each application that translates its URLs. The first row has the English
 // words, and each other a language's code and its words. An empty cell stands for the English word.
-// Lines that start with # are comments.
-func table(app string) (rows [][]string) {
-	data, _ := files.ReadFile(app + ".tsv") // most have none
-	for text := range strings.Lines(string(data)) {
-		if !strings.HasPrefix(text, "#") {
-			rows = append(rows, strings.Split(strings.TrimSuffix(text, "\n"), "\t"))
+// In the files, lines that start with # are comments.
+var tables = sync.OnceValue(func() map[string][][]string {
+	tables := make(map[string][][]string)
+	for _, app := range Names() {
+		data, _ := files.ReadFile(app + ".tsv") // most have none
+		for text := range strings.Lines(string(data)) {
+			if !strings.HasPrefix(text, "#") {
+				tables[app] = append(tables[app], strings.Split(strings.TrimSuffix(text, "\n"), "\t"))
+			}
 		}
 	}
-	return rows
-}
+	return tables
+})
 
-// Languages returns the codes of the languages that an application's URLs can be in.
-func Languages(app string) (codes []string) {
-	for _, row := range table(app) {
+// codesIn returns the sorted codes of a table's languages.
+func codesIn(rows [][]string) (codes []string) {
+	for _, row := range rows {
 		codes = append(codes, row[0])
 	}
 	slices.Sort(codes)
@@ -32,7 +36,7 @@ func Languages(app string) (codes []string) {
 
 // translationsOf returns what fills in the words in braces, for English and for some languages.
 func translationsOf(app string, languages []string) (translations []*strings.Replacer, err error) {
-	rows := table(app)
+	rows := tables()[app]
 	if rows == nil && len(languages) > 0 {
 		return nil, fmt.Errorf("%s needs no language, since its preset is the same in all of them", app)
 	} else if rows == nil {
@@ -42,10 +46,10 @@ func translationsOf(app string, languages []string) (translations []*strings.Rep
 		code := strings.ToLower(strings.ReplaceAll(language, "_", "-"))
 		at := slices.IndexFunc(rows, func(row []string) bool { return row[0] == code })
 		if at < 0 {
-			return nil, fmt.Errorf("unknown language %q; the codes of %s are %s", language, app, strings.Join(Languages(app), " "))
+			return nil, fmt.Errorf("unknown language %q; the codes of %s are %s", language, app, strings.Join(codesIn(rows), " "))
 		}
 		var pairs []string
-		row := append(rows[at], make([]string, len(rows[0]))...)
+		row := slices.Concat(rows[at], make([]string, len(rows[0])))
 		for i, english := range rows[0][1:] {
 			pairs = append(pairs, "{"+english+"}", brackets.Replace(url.QueryEscape(cmp.Or(row[i+1], english))))
 		}

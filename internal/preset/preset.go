@@ -6,7 +6,7 @@
 // which brings in another preset.
 //
 // A later line outranks an earlier one: its patterns are given the stars that this takes.
-// A pattern with a word in braces is written once for each language; see [Languages].
+// A pattern with a word in braces is written once for each language; see language.go.
 // One that starts with a star follows the base with no slash between, for a base that is a script.
 //
 // Scrapy's parser sees a query in a pattern only after a question mark, and cannot read a $ there.
