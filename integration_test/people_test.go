@@ -233,22 +233,22 @@ func startBalancer(t *testing.T, gets, clicks *server) (address string) {
 
 func TestBrowsersWithoutScriptsOrCookies(t *testing.T) {
 	inBrowsers(t, func(t *testing.T, open func(...string) *testenv.Window) {
-		s := startShop(t)
-		origin := origins(s)[1]
 		for _, blocked := range [][]string{{"cookies"}, {"javascript", "cookies"}} {
-			w := open(blocked...)
+			s, w := startShop(t), open(blocked...)
+			origin := origins(s)[1]
 			w.Open(origin + "/")
 			w.Click("#strict")
 			assert.Equal(t, "GET /strict/item", press(w), blocked)
 			expectFragment(t, w, origin+"/strict/item#part")
 			w.Open(origin + "/next")
 			assert.Equal(t, "GET /next", press(w), "one click for each page")
-			// The answer to a POST would be an error page by now.
+			assert.EqualValues(t, 2, s.status().Lines[0].Clicks)
+			// The answer to a POST would be an error page by now. A browser that has not kept
+			// the page asks for it again, and the script then presses the button by itself.
 			w.Open(origin + "/")
 			w.Value("history.back()")
 			w.Text("#asked, #robots-form")
 		}
-		assert.EqualValues(t, 4, s.status().Lines[0].Clicks)
 	})
 }
 
