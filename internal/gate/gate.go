@@ -33,7 +33,11 @@ type Gate struct {
 	waiting int
 	ghosts  []ghost // the earliest end first
 
-	pageTime time.Duration // the mean of about the last eight
+	// See polls.go.
+	hasPolls        [laneCount]bool // some of a lane's requests have lately lasted longer than the shortest hold
+	pageTime        time.Duration   // the mean of about the last eight
+	pageCountsUntil time.Duration
+	lookEnds        time.Duration
 
 	pageHadTurn bool
 	lastTurn    Lane // of those that share the other turns
@@ -169,6 +173,9 @@ func (g *Gate) unlock(now time.Duration) {
 func (g *Gate) beat(now time.Duration) {
 	for l := range g.lanes {
 		g.lanes[l].beat(now)
+		if now-g.lanes[l].lastPoll > LongestHold {
+			g.hasPolls[l], g.lanes[l].spare = false, 0
+		}
 	}
 	g.watch(now)
 	g.gatherNews(now)
@@ -185,18 +192,18 @@ func (g *Gate) hasRoom(l Lane) bool {
 	if !g.isProved() {
 		return g.hasRoomUnproved(l)
 	}
-	slots := g.slots() + g.lanes[l].spare
+	slots := g.slots()
 	if g.lanes[l].isFlooded && !g.search.isMeasuring() && !g.hasCalmWaiter() {
 		slots -= (slots + 1) / 4 // so that people find a worker free
 	}
 	// However many pass, the lanes keep one slot between them.
-	return g.inUseFor(l) < slots || g.inUse == g.passed()
+	return g.inUseFor(l) < slots+g.lanes[l].spare || g.inUse == g.passed()
 }
 
 // hasCalmWaiter reports whether a lane waits that is not flooded. It would take every slot that a flooded one left.
 func (g *Gate) hasCalmWaiter() bool {
 	for l := Page; l < Crawler; l++ {
-		if lane := &g.lanes[l]; lane.waiting > 0 && !lane.isFlooded && !lane.hasPolls {
+		if lane := &g.lanes[l]; lane.waiting > 0 && !lane.isFlooded && !g.hasPolls[l] {
 			return true
 		}
 	}
@@ -209,7 +216,7 @@ func (g *Gate) hasCalmWaiter() bool {
 func (g *Gate) inUseFor(kind Lane) int {
 	inUse, isFlood := g.inUse, g.lanes[kind].isFlooded && !kind.isForPages()
 	for l := range laneCount {
-		if areBothFloods := isFlood && g.lanes[l].isFlooded; l != kind && g.lanes[l].hasPolls && !areBothFloods {
+		if areBothFloods := isFlood && g.lanes[l].isFlooded; l != kind && g.hasPolls[l] && !areBothFloods {
 			inUse -= g.lanes[l].inUse
 		}
 	}
@@ -260,54 +267,10 @@ func (t *Ticket) Answered() {
 	took, held := now-t.since, t.state == holding
 	g.release(t)
 	g.lanes[t.Lane].note(took, now)
-	if t.Lane.isForPages() {
-		g.weighPolls(took, now)
-	}
-	g.learn(t, took, held)
+	g.weighPolls(t.Lane, took, now)
+	g.learn(t, took, now, held)
 	g.measure(t, took, now)
 }
-
-// weighPolls takes in the time of a page. While pages are as quick as usual, the long requests of
-// other lanes cost the application nothing, and those lanes may begin more at once.
-func (g *Gate) weighPolls(took, now time.Duration) {
-	g.pageTime += (took - g.pageTime) / 8
-	for i := range g.lanes {
-		if l := &g.lanes[i]; l.hasPolls && g.arePagesQuick(took, now) {
-			l.spare = max(l.spare, 2*l.longRequests(now))
-		} else {
-			l.spare /= 2
-		}
-	}
-}
-
-// longRequests counts the requests that have outlasted their slots. Outside a flood, a second is enough.
-func (l *lane) longRequests(now time.Duration) int {
-	long := l.overdue
-	for t := l.holders.first; !l.isFlooded && t != nil && now-t.since >= shortestHold; t = t.next {
-		long++
-	}
-	return long
-}
-
-// arePagesQuick reports whether a page that has just been answered was as quick as usual, and those
-// before it too. If it may have come from a cache, none that is unanswered may be slow.
-func (g *Gate) arePagesQuick(took, now time.Duration) bool {
-	usual := g.search.quietPage.mean
-	if took > 2*usual || g.havePagesSlowed() {
-		return false
-	}
-	if g.search.isUsual(took) {
-		return true
-	}
-	for l := range laneCount {
-		if oldest := g.lanes[l].holders.first; oldest != nil && l.isForPages() && now-oldest.since > 4*usual {
-			return false
-		}
-	}
-	return true
-}
-
-func (g *Gate) havePagesSlowed() bool { return g.pageTime > 2*g.search.quietPage.mean }
 
 // A ghost is the slot of a request whose client has gone.
 type ghost struct {
@@ -377,7 +340,7 @@ func (g *Gate) takeBackSlots(now time.Duration) {
 		}
 		// A page must not wait until such requests have used up their time.
 		if !kind.isForPages() {
-			l.hasPolls, l.lastPoll = true, now
+			g.hasPolls[kind], l.lastPoll = true, now
 		}
 		for t := l.holders.first; t != nil && now-t.since >= g.holdFor(kind, now); t = l.holders.first {
 			g.release(t)

@@ -90,10 +90,12 @@ type lane struct {
 	arrived, admitted int // lately; each beat halves them
 	isFlooded         bool
 
-	hasPolls bool // some of its requests have lately lasted longer than the shortest hold
+	// See polls.go.
 	lastPoll time.Duration
 	overdue  int // those that have outlasted their slots, and are still unanswered
 	spare    int // slots that it has on top of the number
+	nextLook time.Duration
+	lastCalm time.Duration // when no queue stood
 
 	// See watch.go.
 	usual, ceiling float64 // of the slots in use
@@ -119,8 +121,8 @@ func (l *lane) stands(now time.Duration) bool {
 // beat finds whether far more is asked of the lane than it is given.
 func (l *lane) beat(now time.Duration) {
 	l.isFlooded = l.stands(now) && l.arrived > 2*l.admitted
-	if now-l.lastPoll > LongestHold {
-		l.hasPolls, l.spare = false, 0
+	if !l.stands(now) {
+		l.lastCalm, l.nextLook = now, 0
 	}
 	l.arrived, l.admitted = l.arrived/2, l.admitted/2
 }
@@ -226,6 +228,10 @@ func (g *Gate) endWaits(now time.Duration) {
 			continue
 		} else if !g.isProved() {
 			patience = unprovedPatience
+		} else if g.hasPolls[kind] {
+			patience = LongestHold // other answers must have time to show what these cost
+		} else if kind == Page && now < g.lookEnds {
+			patience = lookPatience
 		}
 		for t := l.oldest(); t != nil && now-t.since >= patience; t = l.oldest() {
 			g.turnAway(t, now)

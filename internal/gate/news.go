@@ -68,7 +68,7 @@ func (g *Gate) CountClick() {
 func (g *Gate) gatherNews(now time.Duration) {
 	n := &g.news
 	for l := range g.lanes {
-		if lane := &g.lanes[l]; lane.isFlooded && !lane.hasPolls && g.isProved() {
+		if lane := &g.lanes[l]; lane.isFlooded && !g.hasPolls[l] && g.isProved() {
 			n.lastPressed = now
 		}
 	}

@@ -95,14 +95,51 @@ func TestUploadsOfAFewSeconds(t *testing.T) {
 	}
 }
 
-func TestLongPollsRecoverFromAFlood(t *testing.T) {
+func TestLongPollsDuringAndAfterAFlood(t *testing.T) {
 	for seed := range 2 * *seeds {
-		synctest.Test(t, func(t *testing.T) {
-			s := simulation{application: small, gate: New("", int(seed%2*4)), countFrom: 3 * time.Minute, end: 4 * time.Minute}
-			tallies := s.run(seed, crowd{Request: Request{Lane: Page}, rate: 15}, crowd{Request: Request{Lane: Part}, clients: 200, polls: 5 * time.Second},
-				crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 28 * time.Second})
-			assert.Zero(t, tallies[1].refusedLate, "seed %d", seed)
-		})
+		for _, pagesFrom := range []time.Duration{0, 40 * time.Second} {
+			synctest.Test(t, func(t *testing.T) {
+				s := simulation{application: small, gate: New("", int(seed%2*4)), countFrom: time.Minute, end: 2 * time.Minute}
+				polls := s.run(seed, crowd{Request: Request{Lane: Part}, clients: 200, polls: 5 * time.Second},
+					crowd{Request: Request{Lane: Page}, rate: 5, from: pagesFrom},
+					crowd{Request: Request{Lane: Page}, rate: 400, from: 10 * time.Second, until: 28 * time.Second})[0]
+				assert.Zero(t, polls.refusedLate, "seed %d, with pages from %v", seed, pagesFrom)
+			})
+		}
+	}
+}
+
+// After a restart, all open tabs poll at once, before any page has shown that this costs nothing.
+func TestLongPollsOnASiteWithFewPages(t *testing.T) {
+	for name, others := range map[string]crowd{
+		"a late page": {Request: Request{Lane: Page}, rate: 1, from: 12 * time.Second},
+		"only writes": {Request: Request{Lane: Write}, rate: 2},
+	} {
+		for _, polls := range []time.Duration{5 * time.Second, 25 * time.Second} {
+			for seed := range *seeds {
+				synctest.Test(t, func(t *testing.T) {
+					s := simulation{application: small, gate: New("", 4), end: 90 * time.Second}
+					s.run(seed, others, crowd{Request: Request{Lane: Part}, clients: 200, polls: polls})
+					assert.Zero(t, s.gate.Status().TurnedAway, "%s, polls of %v, seed %d", name, polls, seed)
+				})
+			}
+		}
+	}
+}
+
+func TestLooksAtACostlyFloodLeavePagesQuick(t *testing.T) {
+	for name, app := range map[string]application{
+		"workers": small, "more workers than the number": {workers: 8, mean: 100 * ms, spread: 0.4},
+		"shared processors": {workers: 4, shares: true, mean: 100 * ms, spread: 0.4},
+	} {
+		for seed := range *seeds {
+			synctest.Test(t, func(t *testing.T) {
+				s := simulation{application: app, gate: New("", 4), countFrom: time.Minute, end: 5 * time.Minute}
+				people := s.run(seed, crowd{Request: Request{Lane: Page}, rate: 2}, crowd{Request: Request{Lane: Part}, rate: 20, costs: 1500 * ms, from: 30 * time.Second})[0]
+				assert.Less(t, people.median(), 1.5, "%s, seed %d", name, seed)
+				assert.Zero(t, people.refusedLate, "%s, seed %d", name, seed)
+			})
+		}
 	}
 }
 

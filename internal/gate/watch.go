@@ -16,16 +16,18 @@ func (s *search) isUsual(took time.Duration) bool {
 }
 
 // learn takes in an answer for what is usual. held says that its request still had its slot.
-func (g *Gate) learn(t *Ticket, took time.Duration, held bool) {
+func (g *Gate) learn(t *Ticket, took, now time.Duration, held bool) {
 	s := &g.search
 	if held {
 		s.sum, s.count = s.sum+took, s.count+1
 	}
 	if held && t.company < busy && s.phase == watching {
 		s.quiet.add(took)
-		if t.Lane.isForPages() {
-			s.noteQuietPage(took)
-		}
+	}
+	// A gate that was made during a flood has seen no quiet page until it has found the number.
+	isUnqueued := s.phase == watching || s.phase == resting && t.company <= s.slots
+	if held && t.company < busy && isUnqueued && t.Lane.isForPages() && g.mayLearnFromPages(now) {
+		s.noteQuietPage(took)
 	}
 	if s.phase == watching && t.Lane.isForPages() && s.isUsual(took) {
 		s.usualCount++
