@@ -25,11 +25,10 @@ func (e *enforcer) writePage(w http.ResponseWriter, r *http.Request, d *enforce.
 		Rule: d.Cause.String(), Line: d.Cause.Line, Contact: e.Contact,
 	})
 	w.Header()["Content-Length"] = []string{strconv.Itoa(len(p.Body))}
-	makeFinal(w, func(header http.Header) {
+	e.writeFinal(w, d.Status(), func(header http.Header) {
 		forbidCaching(header)
 		p.SetHeader(header)
 	})
-	w.WriteHeader(d.Status())
 	_, _ = w.Write(p.Body) // the client has gone
 }
 

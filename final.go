@@ -3,6 +3,7 @@ package caddyrobots
 import (
 	"net/http"
 	"reflect"
+	"slices"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 )
@@ -16,10 +17,17 @@ var cacheFields = []string{
 // forbidCaching keeps shared caches from reusing a response, so that a CDN never serves a bot's
 // refusal to people.
 func forbidCaching(header http.Header) {
-	for _, name := range cacheFields {
-		delete(header, name)
+	isForbidden := false
+	for name, values := range header { // it has fewer fields than there are to look for
+		if name == "Cache-Control" {
+			isForbidden = len(values) == 1 && values[0] == "no-store"
+		} else if slices.Contains(cacheFields, name) {
+			delete(header, name)
+		}
 	}
-	header["Cache-Control"] = []string{"no-store"}
+	if !isForbidden {
+		header["Cache-Control"] = []string{"no-store"}
+	}
 }
 
 // A finalWriter edits a response's header as it goes out.
@@ -49,6 +57,17 @@ func makeFinal(w http.ResponseWriter, edit func(http.Header)) {
 	if innermost := innermostWrapper(w); innermost != nil {
 		innermost.ResponseWriter = newFinalWriter(innermost.ResponseWriter, edit)
 	}
+}
+
+// writeFinal is makeFinal for a header that is sent at once. If w is still the server's own writer,
+// nothing can undo the edit. A route adds a writer of that type only where the server has none.
+func (e *enforcer) writeFinal(w http.ResponseWriter, status int, edit func(http.Header)) {
+	if _, isIdleWriter := w.(*caddyhttp.IdleTimeoutWriter); isIdleWriter && e.server != nil && e.server.WriteIdleTimeout > 0 {
+		edit(w.Header())
+	} else {
+		makeFinal(w, edit)
+	}
+	w.WriteHeader(status)
 }
 
 func innermostWrapper(w http.ResponseWriter) *caddyhttp.ResponseWriterWrapper {

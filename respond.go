@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -90,9 +89,9 @@ func (e *enforcer) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Dec
 		e.writePage(w, r, d)
 		return nil
 	}
-	makeFinal(w, forbidCaching)
 	header, body := w.Header(), explain(d)
 	if e.HandleErrors {
+		makeFinal(w, forbidCaching)
 		// The error routes may set Cache-Control anew, but no cache reuses this.
 		header["Vary"] = []string{"*"}
 		return caddyhttp.Error(d.Status(), errors.New(body))
@@ -101,8 +100,8 @@ func (e *enforcer) refuse(w http.ResponseWriter, r *http.Request, d *enforce.Dec
 		body += "\nContact: " + e.Contact
 	}
 	header["Content-Type"] = []string{plainText}
-	w.WriteHeader(d.Status())
-	_, _ = io.WriteString(w, body+"\n") // the client has gone
+	e.writeFinal(w, d.Status(), forbidCaching)
+	_, _ = w.Write([]byte(body + "\n")) // the client has gone
 	return nil
 }
 

@@ -123,6 +123,19 @@ func TestHeadersOfThePageAreFinal(t *testing.T) {
 	}
 }
 
+// The timeouts directive can put a writer like the server's own on top of a deferred header.
+func TestRefusalIsFinalAmongTimeouts(t *testing.T) {
+	s := newServer(t)
+	for _, idle := range []string{"1m", "-1s"} {
+		for _, deferred := range []string{"", "defer"} {
+			s.load(unverified+"\nservers {\ntimeouts {\nwrite_idle "+idle+"\n}\n}",
+				"route {\nheader {\nCache-Control public\nExpires 0\n"+deferred+"\n}\ntimeouts {\nwrite_timeout 1m\n}\n"+inline(closed)+page+"}")
+			h := s.get(gptbot, "/a").header
+			assert.Equal(t, "no-store", h.Get("Cache-Control")+h.Get("Expires"), "write_idle %s %s", idle, deferred)
+		}
+	}
+}
+
 func TestFilesOfAVisit(t *testing.T) {
 	s := start(t, behindProxy+unverified, inline(private, always)+page)
 	link := opensPage(from(unlisted))

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -215,14 +216,26 @@ func BenchmarkManyStars(b *testing.B) {
 	}
 }
 
+const gatedSite = "robots {\nchallenge\npeople_first\ndisallow ai_training\n}\n"
+
+// BenchmarkPeopleFirstAsProxy is BenchmarkPeopleFirst before a backend that answers at once.
+func BenchmarkPeopleFirstAsProxy(b *testing.B) {
+	backend := httptest.NewServer(answer(200, "page"))
+	b.Cleanup(backend.Close)
+	proxy, people := "handle {\nreverse_proxy "+backend.Listener.Addr().String()+"\n}\n", corpus.Browsers(b)
+	versus.Run(b,
+		loaded(b, "bare", proxy, people, openPath, false),
+		loaded(b, "people", gatedSite+proxy, people, openPath, false),
+		loaded(b, "alone", "robots {\npeople_first\n}\n"+proxy, people, openPath, false))
+}
+
 // BenchmarkPeopleFirst is BenchmarkChallenge with people_first, and an application that keeps up.
 func BenchmarkPeopleFirst(b *testing.B) {
-	const site = "robots {\nchallenge\npeople_first\ndisallow ai_training\n}\n"
 	people := corpus.Browsers(b)
 	versus.Run(b,
 		loaded(b, "bare", "", people, openPath, false),
-		loaded(b, "people", site, people, openPath, false),
-		loaded(b, "pass", site, people, openPath, false),
+		loaded(b, "people", gatedSite, people, openPath, false),
+		loaded(b, "pass", gatedSite, people, openPath, false),
 		loaded(b, "alone", "robots {\npeople_first\n}\n", people, openPath, false),
-		loaded(b, "refused", site, []string{gptbot, "CCBot/2.0 (https://commoncrawl.org/faq/)"}, openPath, true))
+		loaded(b, "refused", gatedSite, []string{gptbot, "CCBot/2.0 (https://commoncrawl.org/faq/)"}, openPath, true))
 }

@@ -21,7 +21,8 @@ const maxFields = 48
 // PeerOf returns Caddy's client address for a request, and the addresses that cast doubt on it.
 func PeerOf(r *http.Request) verify.Peer {
 	server, _ := r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	p := verify.Peer{Addr: ClientAddr(r), ViaTrusted: IsTrusted(r)}
+	vars := varsOf(r)
+	p := verify.Peer{Addr: vars.clientAddr(), ViaTrusted: vars.isTrusted()}
 	if p.ViaTrusted {
 		remote, _ := netip.ParseAddrPort(r.RemoteAddr) // a Unix socket has none
 		// Unless it is strict, Caddy also takes the address of another trusted proxy for the client's.
@@ -91,14 +92,26 @@ func trusts(server *caddyhttp.Server, addr netip.Addr) bool {
 }
 
 // IsTrusted reports whether r came through a trusted proxy.
-func IsTrusted(r *http.Request) bool {
-	trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
+func IsTrusted(r *http.Request) bool { return varsOf(r).isTrusted() }
+
+// ClientAddr returns Caddy's client address, which is invalid on a Unix socket.
+func ClientAddr(r *http.Request) netip.Addr { return varsOf(r).clientAddr() }
+
+// vars are Caddy's variables of a request.
+type vars map[string]any
+
+func varsOf(r *http.Request) vars {
+	v, _ := r.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
+	return v
+}
+
+func (v vars) isTrusted() bool {
+	trusted, _ := v[caddyhttp.TrustedProxyVarKey].(bool)
 	return trusted
 }
 
-// ClientAddr returns Caddy's client address, which is invalid on a Unix socket.
-func ClientAddr(r *http.Request) netip.Addr {
-	clientIP, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+func (v vars) clientAddr() netip.Addr {
+	clientIP, _ := v[caddyhttp.ClientIPVarKey].(string)
 	addr, _ := netip.ParseAddr(clientIP)
 	return plain(addr)
 }
