@@ -3,7 +3,6 @@ package caddyrobots
 import (
 	"net/http"
 	"reflect"
-	"slices"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 )
@@ -17,17 +16,10 @@ var cacheFields = []string{
 // forbidCaching keeps shared caches from reusing a response, so that a CDN never serves a bot's
 // refusal to people.
 func forbidCaching(header http.Header) {
-	isForbidden := false
-	for name, values := range header { // it has fewer fields than there are to look for
-		if name == "Cache-Control" {
-			isForbidden = len(values) == 1 && values[0] == "no-store"
-		} else if slices.Contains(cacheFields, name) {
-			delete(header, name)
-		}
+	for _, name := range cacheFields {
+		delete(header, name)
 	}
-	if !isForbidden {
-		header["Cache-Control"] = []string{"no-store"}
-	}
+	header["Cache-Control"] = []string{"no-store"}
 }
 
 // A finalWriter edits a response's header as it goes out.

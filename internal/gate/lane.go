@@ -94,6 +94,7 @@ type lane struct {
 	lastPoll time.Duration
 	overdue  int // those that have outlasted their slots, and are still unanswered
 	spare    int // slots that it has on top of the number
+	harmless int // the requests that it had unanswered beside the last quick page
 	nextLook time.Duration
 	lastCalm time.Duration // when no queue stood
 
@@ -230,7 +231,7 @@ func (g *Gate) endWaits(now time.Duration) {
 			patience = unprovedPatience
 		} else if g.hasPolls[kind] {
 			patience = LongestHold // other answers must have time to show what these cost
-		} else if kind == Page && now < g.lookEnds {
+		} else if kind == Page && now < g.lookEnds && !l.isFlooded {
 			patience = lookPatience
 		}
 		for t := l.oldest(); t != nil && now-t.since >= patience; t = l.oldest() {

@@ -16,35 +16,57 @@ const (
 
 // weighPolls takes in the time of an answer.
 func (g *Gate) weighPolls(kind Lane, took, now time.Duration) {
-	var isQuick, isAsUsual bool
-	switch {
-	case kind.isForPages():
+	if kind.isForPages() {
 		g.pageTime, g.pageCountsUntil = g.pageTime+(took-g.pageTime)/8, now+pageCounts
-		if g.hasPolls == [laneCount]bool{} {
-			return
+	}
+	standsIn := kind == Write && took < noticeable && now > g.pageCountsUntil
+	for i, hasPolls := range g.hasPolls {
+		switch l := &g.lanes[i]; {
+		case !hasPolls:
+		case standsIn:
+			l.weighWrite(now)
+		case !kind.isForPages():
+		case g.arePagesQuick(took, now):
+			g.widen(l, took, now)
+		default:
+			g.narrow(l, now)
 		}
-		isQuick = g.arePagesQuick(took, now)
-		isAsUsual = float64(max(took, g.pageTime)) < markedly*float64(g.search.quietPage.mean)
-	case kind == Write && took < noticeable && now > g.pageCountsUntil: // no cache answers a write
-		isQuick, isAsUsual = true, true
-	default:
+	}
+}
+
+// widen gives a lane more slots, after a quick page.
+func (g *Gate) widen(l *lane, took, now time.Duration) {
+	if mayBeCached := took < g.search.cached(); mayBeCached && l.stands(now) {
 		return
 	}
-	for i, hasPolls := range g.hasPolls {
-		if !hasPolls {
-			continue
-		}
-		l := &g.lanes[i]
-		switch long := l.longRequests(now - max(shortestHold, took)); {
-		case !isQuick && l.isFlooded && l.spare <= g.slots()+1: // a look has failed
-			l.spare = 0
-		case !isQuick:
-			l.spare /= 2
-		case !l.isFlooded, isAsUsual && long >= g.slots():
-			l.spare = max(l.spare, 2*long)
-		case isAsUsual && now >= l.nextLook:
-			g.beginLook(l, now)
-		}
+	isAsUsual := float64(max(took, g.pageTime)) < markedly*float64(g.search.quietPage.mean)
+	l.harmless = l.inUse + l.overdue
+	switch long := l.longRequests(now - max(shortestHold, took)); {
+	case !l.isFlooded, isAsUsual && long >= g.slots():
+		l.spare = max(l.spare, 2*long)
+	case isAsUsual && now >= l.nextLook:
+		g.beginLook(l, now)
+	}
+}
+
+// narrow takes slots from a lane, after a slow page. One that has not grown is not the cause.
+func (g *Gate) narrow(l *lane, now time.Duration) {
+	switch {
+	case l.inUse+l.overdue <= l.harmless+g.slots() && l.harmless > 2*g.slots() && !l.stands(now):
+	case l.isFlooded && l.spare <= g.slots()+1: // a look has failed
+		l.spare, l.harmless = 0, 0
+	default:
+		l.spare, l.harmless = l.spare/2, 0
+	}
+}
+
+// weighWrite takes in a quick write. That may not have needed a worker, so it counts only for
+// a lane whose requests stop coming while they wait, as long-polls do.
+func (l *lane) weighWrite(now time.Duration) {
+	if l.isFlooded {
+		l.spare /= 2
+	} else if l.stands(now) && l.arrived <= l.admitted {
+		l.spare = max(l.spare, 2*l.longRequests(now-shortestHold))
 	}
 }
 
@@ -71,7 +93,7 @@ func (l *lane) longRequests(begunBy time.Duration) int {
 func (g *Gate) mayLearnFromPages(now time.Duration) bool {
 	isAmongTheFirst := g.search.quietPage.n < 8 // nothing can be judged without those
 	for i, hasPolls := range g.hasPolls {
-		if l := &g.lanes[i]; hasPolls && l.stands(now) && (!isAmongTheFirst || l.inUse > g.slots()) {
+		if l := &g.lanes[i]; hasPolls && l.stands(now) && (l.inUse > g.slots() || l.isFlooded && !isAmongTheFirst) {
 			return false
 		}
 	}

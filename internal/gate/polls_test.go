@@ -44,12 +44,61 @@ func TestSlowRequestsOnAnIdleSite(t *testing.T) {
 }
 
 func TestCachedPagesDoNotHideAFlood(t *testing.T) {
-	for _, lane := range []Lane{Write, Visit} {
+	// Writes and visits give their slots back sooner, since they may be uploads or polls.
+	for lane, limit := range map[Lane]float64{Write: 10, Visit: 10, Part: 1.5} {
+		for seed := range 2 * *seeds {
+			synctest.Test(t, func(t *testing.T) {
+				s := simulation{application: small, gate: New("", 4), countFrom: 100 * time.Second, end: 4 * time.Minute}
+				people := s.run(seed, crowd{Request: Request{Lane: PassedPage}, rate: 0.5}, crowd{Request: Request{Lane: Page}, rate: 5, polls: 2 * ms},
+					crowd{Request: Request{Lane: lane}, rate: 25, costs: 1500 * ms, from: 30 * time.Second})[0]
+				assert.Less(t, people.median(), limit, "%s, seed %d", laneNames[lane], seed)
+			})
+		}
+	}
+}
+
+func TestWritesThatNeedNoWorkerDoNotHideAFlood(t *testing.T) {
+	for seed := range *seeds {
 		synctest.Test(t, func(t *testing.T) {
-			s := simulation{application: small, gate: New("", 4), countFrom: 40 * time.Second, end: 2 * time.Minute}
-			people := s.run(1, crowd{Request: Request{Lane: PassedPage}, rate: 1}, crowd{Request: Request{Lane: PassedPage}, rate: 1, polls: 2 * ms},
-				crowd{Request: Request{Lane: lane}, rate: 25, costs: 1500 * ms, from: 20 * time.Second})[0]
-			assert.Less(t, people.median(), 10.0, laneNames[lane])
+			s := simulation{application: small, gate: New("", 4), end: 3 * time.Minute}
+			people := s.run(seed, crowd{Request: Request{Lane: PassedPage}, rate: 0.5, from: 2 * time.Minute},
+				crowd{Request: Request{Lane: Write}, rate: 1, polls: 3 * ms}, crowd{Request: Request{Lane: Part}, rate: 20, costs: 1500 * ms, from: 30 * time.Second})[0]
+			assert.Less(t, people.median(), 1.5, "seed %d", seed)
+		})
+	}
+}
+
+func TestLongPollsBesideASlowerDatabase(t *testing.T) {
+	for seed := range 3 * *seeds {
+		synctest.Test(t, func(t *testing.T) {
+			app := application{mean: 100 * ms, spread: 0.4, slowed: between(time.Minute, time.Hour, 5)}
+			s := simulation{application: app, gate: New("", 8), end: 5 * time.Minute}
+			s.run(seed, crowd{Request: Request{Lane: Page}, rate: 2}, crowd{Request: Request{Lane: Visit}, rate: 2},
+				crowd{Request: Request{Lane: Visit}, clients: 200, polls: 5 * time.Second, from: 10 * time.Second})
+			assert.Zero(t, s.gate.Status().TurnedAway, "seed %d", seed)
+		})
+	}
+}
+
+func TestFloodOfPagesDuringALookGetsTheButtonInTime(t *testing.T) {
+	for seed := range 2 * *seeds {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: small, gate: New("", 4), end: time.Minute}
+			var longest time.Duration
+			for at := 38 * time.Second; at < s.end; at += time.Second {
+				time.AfterFunc(at, func() {
+					now := s.gate.lock()
+					defer s.gate.unlock(now)
+					if oldest := s.gate.lanes[Page].oldest(); oldest != nil {
+						longest = max(longest, now-oldest.since)
+					}
+				})
+			}
+			s.run(seed, crowd{Request: Request{Lane: Page}, rate: 5}, crowd{Request: Request{Lane: Part}, rate: 20, costs: 1500 * ms, from: 30 * time.Second},
+				crowd{Request: Request{Lane: Page}, rate: 80, from: 35 * time.Second})
+			now := s.gate.lock()
+			defer s.gate.unlock(now)
+			assert.Less(t, longest, 3*time.Second, "seed %d", seed)
 		})
 	}
 }
