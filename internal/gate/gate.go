@@ -38,6 +38,7 @@ type Gate struct {
 	pageTime        time.Duration   // the mean of about the last eight
 	pageCountsUntil time.Duration
 	lookEnds        time.Duration
+	pagesAtLook     int // the recent arrivals in their lane
 
 	pageHadTurn bool
 	lastTurn    Lane // of those that share the other turns
@@ -173,10 +174,8 @@ func (g *Gate) unlock(now time.Duration) {
 func (g *Gate) beat(now time.Duration) {
 	for l := range g.lanes {
 		g.lanes[l].beat(now)
-		if now-g.lanes[l].lastPoll > LongestHold {
-			g.hasPolls[l], g.lanes[l].spare = false, 0
-		}
 	}
+	g.beatPolls(now)
 	g.watch(now)
 	g.gatherNews(now)
 }
@@ -197,7 +196,7 @@ func (g *Gate) hasRoom(l Lane) bool {
 		slots -= (slots + 1) / 4 // so that people find a worker free
 	}
 	// However many pass, the lanes keep one slot between them.
-	return g.inUseFor(l) < slots+g.lanes[l].spare || g.inUse == g.passed()
+	return g.inUseFor(l) < slots || g.inUse == g.passed() || g.lanes[l].unanswered() < g.lanes[l].allowance
 }
 
 // hasCalmWaiter reports whether a lane waits that is not flooded. It would take every slot that a flooded one left.

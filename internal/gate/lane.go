@@ -79,6 +79,7 @@ const (
 type lane struct {
 	holders list
 	inUse   int // with its ghosts
+	overdue int // those that have outlasted their slots, and are still unanswered
 
 	queues  []*queue // in the order of their turns; none is empty
 	waiting int
@@ -90,13 +91,7 @@ type lane struct {
 	arrived, admitted int // lately; each beat halves them
 	isFlooded         bool
 
-	// See polls.go.
-	lastPoll time.Duration
-	overdue  int // those that have outlasted their slots, and are still unanswered
-	spare    int // slots that it has on top of the number
-	harmless int // the requests that it had unanswered beside the last quick page
-	nextLook time.Duration
-	lastCalm time.Duration // when no queue stood
+	polls
 
 	// See watch.go.
 	usual, ceiling float64 // of the slots in use
@@ -122,9 +117,6 @@ func (l *lane) stands(now time.Duration) bool {
 // beat finds whether far more is asked of the lane than it is given.
 func (l *lane) beat(now time.Duration) {
 	l.isFlooded = l.stands(now) && l.arrived > 2*l.admitted
-	if !l.stands(now) {
-		l.lastCalm, l.nextLook = now, 0
-	}
 	l.arrived, l.admitted = l.arrived/2, l.admitted/2
 }
 
@@ -231,7 +223,7 @@ func (g *Gate) endWaits(now time.Duration) {
 			patience = unprovedPatience
 		} else if g.hasPolls[kind] {
 			patience = LongestHold // other answers must have time to show what these cost
-		} else if kind == Page && now < g.lookEnds && !l.isFlooded {
+		} else if kind == Page && g.hasLookHeldPages(now) {
 			patience = lookPatience
 		}
 		for t := l.oldest(); t != nil && now-t.since >= patience; t = l.oldest() {

@@ -22,7 +22,7 @@ const (
 	EnginesRefused                // search engines have been turned away for an hour
 	FullOfBrowsers                // browsers fill the application, and there is no button to give them
 	FullInReport                  // the application is full, and the mode is report
-	NumberUnknown                 // a trial had to let everyone in
+	NumberUnknown                 // the search had to let everyone in
 	troubleCount
 )
 

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -199,4 +200,32 @@ func TestLongFloodOfSlowFetchesRefusesNoPage(t *testing.T) {
 			crowd{Request: Request{Lane: Write}, rate: 0.5}, crowd{Request: Request{Lane: Part}, rate: 15, costs: time.Second, from: 30 * time.Second})[0]
 		assert.Zero(t, people.refusedLate)
 	})
+}
+
+func TestFloodAmongLongPolls(t *testing.T) {
+	for _, flood := range []crowd{{rate: 200}, {rate: 20, costs: 1500 * ms}} {
+		for seed := range *seeds {
+			synctest.Test(t, func(t *testing.T) {
+				s := simulation{application: small, gate: New("", 4), countFrom: time.Minute, end: 2 * time.Minute}
+				flood.Lane, flood.from = Part, 40*time.Second
+				people := s.run(seed, reader, crowd{Request: Request{Lane: Part}, clients: 200, polls: 25 * time.Second}, flood)[0]
+				assert.Less(t, people.median(), 1.6, "%v a second, seed %d", flood.rate, seed)
+				assert.Less(t, s.mostQueued, 150, "%v a second, seed %d", flood.rate, seed)
+			})
+		}
+	}
+}
+
+func TestSearchWarnsOfAFloodThatItTakesForLongPolls(t *testing.T) {
+	for costly, long := range map[bool]crowd{true: {rate: 20, costs: 1500 * ms}, false: {clients: 500, polls: 25 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: small, gate: New("", 0), end: time.Minute}
+			long.Lane, long.from = Part, 10*time.Second
+			var troubles []Trouble
+			time.AfterFunc(s.end, func() { troubles = s.gate.Status().Troubles })
+			s.run(1, reader, long, crowd{Request: Request{Lane: Page}, clients: 1, polls: 15 * time.Second})
+			s.gate.Poll()
+			assert.Equal(t, costly, slices.Contains(troubles, NumberUnknown))
+		})
+	}
 }

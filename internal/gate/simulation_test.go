@@ -65,9 +65,10 @@ type simulation struct {
 	all   sync.WaitGroup
 	pool  chan struct{}
 
-	mu      sync.Mutex
-	working int
-	worked  time.Duration // since countFrom
+	mu                 sync.Mutex
+	working            int
+	queued, mostQueued int           // for a worker
+	worked             time.Duration // since countFrom
 }
 
 // run plays the crowds, and returns a tally for each.
@@ -179,12 +180,21 @@ func (s *simulation) work(own time.Duration) {
 	case s.shares:
 		s.share(own)
 	case s.workers > 0:
+		s.queue(1)
 		s.pool <- struct{}{}
+		s.queue(-1)
 		s.sleep(own)
 		<-s.pool
 	default:
 		s.sleep(own)
 	}
+}
+
+func (s *simulation) queue(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queued += n
+	s.mostQueued = max(s.mostQueued, s.queued)
 }
 
 // share does some work in five steps, each as slow as the processors are crowded when it begins.
