@@ -229,3 +229,11 @@ func TestSearchWarnsOfAFloodThatItTakesForLongPolls(t *testing.T) {
 		})
 	}
 }
+
+func TestSearchAmongLongPolls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 0), countFrom: time.Minute, end: 2 * time.Minute}
+		people := s.run(1, reader, crowd{Request: Request{Lane: Part}, rate: 8, polls: 25 * time.Second}, crowd{Request: Request{Lane: Part}, rate: 200, from: 40 * time.Second})[0]
+		assert.Less(t, people.median(), 1.5)
+	})
+}
