@@ -34,7 +34,7 @@ type Gate struct {
 	ghosts  []ghost // the earliest end first
 
 	// See polls.go.
-	hasPolls        [laneCount]bool // some of a lane's requests have lately lasted longer than the shortest hold
+	hasPolls        [laneCount]bool // some of a lane's requests have lately lasted longer than the shortest hold; here, since every answer reads all
 	pageTime        time.Duration   // the mean of about the last eight
 	pageCountsUntil time.Duration
 	lookEnds        time.Duration
@@ -345,6 +345,7 @@ func (g *Gate) takeBackSlots(now time.Duration) {
 			g.release(t)
 			t.state = overdue
 			l.overdue++
+			l.outlasted++
 			g.noteOverdue(t, now)
 		}
 	}

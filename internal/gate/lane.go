@@ -92,6 +92,7 @@ type lane struct {
 	isFlooded         bool
 
 	polls
+	looks
 
 	// See watch.go.
 	usual, ceiling float64 // of the slots in use

@@ -1,143 +1,142 @@
 package gate
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Long-polls and slow uploads cost the application nothing, but they look just like costly requests.
 // Only other answers can tell the two apart. So a quick page gives a lane of long requests an allowance:
-// it may have somewhat more of them unanswered than it had beside that page.
-//
-// A flooded lane has no allowance, and leaves a worker free, so pages are quick beside it whatever it
-// costs. Now and then it is therefore given a look, which is a small allowance. That grows only if the
-// requests that it lets in turn out to be long, and pages overtake them.
+// it may have many more of them unanswered than it had beside that page. Slow pages take that back, if the
+// lane has grown. A lane that may hold a flood is treated with more care, in look.go.
 const (
-	lookPatience    = 10 * time.Second // of a page, which a look may have slowed
-	longestLookWait = 2 * time.Minute
-	pageCounts      = 5 * time.Minute // for this long after a page, no write stands in for one
+	allowanceFades = 5 * time.Minute  // to about a third, if the lane no longer needs it
+	pageCounts     = 10 * time.Second // for this long after a page, no other answer stands in for one
 )
 
 // polls is what is known of a lane's long requests.
 type polls struct {
 	lastPoll  time.Duration
-	allowance int // it may have this many requests unanswered, whatever the number is
+	outlasted int // those that have lately outlasted their slots; each beat halves it
 
-	// What it had beside the last quick page that found no queue, or began a look.
-	harmless, harmlessLong int
+	allowance float64       // it may have this many requests unanswered, whatever the number is
+	harmless  float64       // the most that it has lately had beside a quick page
+	lastQuick time.Duration // when that was
 
-	lastCalm, lastQuick time.Duration // when no queue stood, and when a page was quick
-	nextLook            time.Duration
+	lastCalm        time.Duration // when no queue stood
+	isSuspect       bool          // since then, it has been flooded or pages have slowed
+	hasStalledPages bool          // since then, pages have taken seconds
 }
 
-func (l *lane) unanswered() int { return l.inUse + l.overdue }
+func (l *lane) unanswered() float64 { return float64(l.inUse + l.overdue) }
 
 // weighPolls takes in the time of an answer.
 func (g *Gate) weighPolls(kind Lane, took, now time.Duration) {
-	if kind.isForPages() {
+	isPage := kind.isForPages() && took >= g.search.cached()
+	if isPage {
 		g.pageTime, g.pageCountsUntil = g.pageTime+(took-g.pageTime)/8, now+pageCounts
 	}
-	standsIn := kind == Write && took < noticeable && now > g.pageCountsUntil
+	standsIn := !isPage && (kind.isForPages() || kind == Write && took < noticeable) && now > g.pageCountsUntil
 	for i, hasPolls := range g.hasPolls {
 		switch l := &g.lanes[i]; {
-		case !hasPolls:
-		case standsIn:
-			g.weighWrite(l, now)
-		case !kind.isForPages():
-		case !g.arePagesQuick(took, now):
-			g.narrow(l, now)
-		case took >= g.search.cached():
-			g.widen(l, took, now)
+		case hasPolls && isPage:
+			g.weighPage(l, took, now)
+		case hasPolls && standsIn:
+			g.weighStandIn(l, kind, now)
 		}
 	}
 }
 
-// widen takes in a quick page.
-func (g *Gate) widen(l *lane, took, now time.Duration) {
-	long := l.longRequests(now - max(shortestHold, took))
-	isAsUsual := float64(max(took, g.pageTime)) < markedly*float64(g.search.quietPage.mean)
+// weighPage takes in a page that no cache has answered.
+func (g *Gate) weighPage(l *lane, took, now time.Duration) {
+	if took > 2*g.usualPageTime() || g.havePagesSlowed() {
+		g.narrow(l, now)
+		return
+	}
+	fading := math.Exp(-(now - l.lastQuick).Seconds() / allowanceFades.Seconds())
 	l.lastQuick = now
+	if l.isSuspect && !g.hasOnlyPolls(l) {
+		g.look(l, took, now)
+		return
+	}
+	l.harmless, l.allowance = max(l.unanswered(), l.harmless*fading), l.allowance*fading
+	g.widen(l, now)
+}
+
+// weighStandIn takes in a cached page or a quick write. That may not have needed a worker, so beside a
+// queue it counts only if the requests act as long-polls do, which stop coming while they wait.
+func (g *Gate) weighStandIn(l *lane, kind Lane, now time.Duration) {
+	hasStopped := l.stands(now) && !l.isFlooded && l.arrived <= l.admitted
 	switch {
-	case l.waiting == 0:
-		l.harmless, l.harmlessLong = l.unanswered(), long
-		l.allowance = l.harmless + long/4 + min(long, g.slots())
-	case !l.isFlooded, isAsUsual && l.allowance > 0 && long >= g.slots():
-		g.grow(l, long)
-	case isAsUsual && l.allowance == 0 && now >= l.nextLook:
-		g.beginLook(l, long, now)
+	case l.hasStalledPages || g.hasStuckPage(l, shortestHold, now):
+	case hasStopped, kind != Write && (!l.stands(now) || g.hasOnlyPolls(l)):
+		g.widen(l, now)
+	case kind == Write && l.isFlooded: // no page may come to show the harm
+		l.allowance /= 2
 	}
 }
 
-// grow gives a lane room for several times the long requests that it has gained.
-func (g *Gate) grow(l *lane, long int) {
-	factor := 6
-	if l.isFlooded {
-		factor = 3
-	}
-	l.allowance = max(l.allowance, g.leastAllowance(l)+factor*(long-l.harmlessLong))
+// hasOnlyPolls reports whether nearly all that a lane is given outlasts its slot, and seems to do no harm.
+func (g *Gate) hasOnlyPolls(l *lane) bool {
+	return l.overdue >= 8*g.slots() && 4*l.outlasted >= 3*l.admitted && !l.hasStalledPages
 }
 
-// leastAllowance is that of a look. It is just enough to fill the application.
-func (g *Gate) leastAllowance(l *lane) int { return max(l.harmless+g.slots()/4, g.slots()) + 1 }
+// widen gives a lane room to grow. A flood can fill that room, so it is less while nobody waits.
+func (g *Gate) widen(l *lane, now time.Duration) {
+	long := l.longRequests(now - shortestHold)
+	room := min(2*long, long/2+8*g.slots())
+	if l.waiting > 0 {
+		room = 4 * long
+	}
+	l.allowance, l.longAtLook = max(l.allowance, l.unanswered()+float64(room)), long
+}
 
-// narrow takes in a slow page. A lane that has not grown is not the cause.
+// narrow takes in a slow page.
 func (g *Gate) narrow(l *lane, now time.Duration) {
-	switch {
-	case l.unanswered() <= l.harmless+g.slots() && l.harmless > 2*g.slots() && !l.stands(now):
-	case l.isFlooded && (g.havePagesSlowed() || l.allowance <= g.leastAllowance(l)):
+	switch hasLookFailed := l.isSuspect && l.allowance <= g.leastAllowance(l); {
+	case hasLookFailed || l.stands(now) && g.havePagesSlowed():
+		l.isSuspect = true
+		l.hasStalledPages = l.hasStalledPages || g.pageTime > max(5*g.usualPageTime(), outlier)
 		l.endAllowance()
-	default:
+	case l.stands(now):
 		l.allowance /= 2
+		l.harmless = min(l.harmless, l.allowance)
+	case l.unanswered() > l.harmless+float64(g.slots()):
+		l.allowance = min(l.allowance, l.unanswered())
 	}
 }
 
-func (l *lane) endAllowance() { l.allowance, l.harmless, l.harmlessLong = 0, 0, 0 }
-
-// weighWrite takes in a quick write. That may not have needed a worker, so it counts only for
-// a lane whose requests stop coming while they wait, as long-polls do.
-func (g *Gate) weighWrite(l *lane, now time.Duration) {
-	if l.isFlooded {
-		l.allowance /= 2
-	} else if l.stands(now) && l.arrived <= l.admitted {
-		g.grow(l, l.longRequests(now-shortestHold))
-	}
-}
-
-// beginLook lets a flooded lane fill the application. The longer its queue has stood, the later is the next look.
-func (g *Gate) beginLook(l *lane, long int, now time.Duration) {
-	l.harmless, l.harmlessLong = l.unanswered(), long
-	g.grow(l, long)
-	l.nextLook = now + min(lookPatience+3*(now-l.lastCalm), longestLookWait)
-	if !g.lanes[Page].stands(now) {
-		g.lookEnds, g.pagesAtLook = now+lookPatience, g.lanes[Page].arrived
-	}
-}
-
-// hasLookHeldPages reports whether pages wait because of a look, and not because they are a flood too.
-func (g *Gate) hasLookHeldPages(now time.Duration) bool {
-	return now < g.lookEnds && g.lanes[Page].arrived <= 3*g.pagesAtLook+busy
-}
+func (l *lane) endAllowance() { l.allowance, l.harmless = 0, 0 }
 
 // beatPolls ends the allowances that no longer hold.
 func (g *Gate) beatPolls(now time.Duration) {
 	for i := range g.lanes {
 		l := &g.lanes[i]
 		if !l.stands(now) {
-			l.lastCalm, l.nextLook = now, 0
+			l.lastCalm, l.nextLook, l.isSuspect, l.hasStalledPages = now, 0, false, false
 		}
+		l.isSuspect, l.outlasted = l.isSuspect || l.isFlooded, l.outlasted/2
 		g.hasPolls[i] = g.hasPolls[i] && now-l.lastPoll <= LongestHold
 		// A flood would take the place of each poll that ends.
-		if isNewFlood := l.isFlooded && l.lastQuick < l.lastCalm; isNewFlood || !g.hasPolls[i] {
+		isNewFlood := l.isFlooded && l.lastQuick < l.lastCalm && float64(l.waiting) > l.allowance
+		if isNewFlood || !g.hasPolls[i] {
 			l.endAllowance()
+		} else if g.hasStuckPage(l, shortestHold, now) {
+			g.narrow(l, now)
 		}
 		// The search takes costly requests for long-polls, and lets them all in.
-		if hasGrown := l.unanswered() > l.allowance+minCeiling; g.hasPolls[i] && hasGrown && g.hasPageStuckSince(l.lastQuick, now) {
+		if hasGrown := l.unanswered() > l.allowance+minCeiling; g.hasPolls[i] && hasGrown && g.hasStuckPage(l, longPoll, now) {
 			g.news.lastGaveUp = now
 		}
 	}
 }
 
-// hasPageStuckSince reports whether a page that began after a time has long gone unanswered.
-func (g *Gate) hasPageStuckSince(after, now time.Duration) bool {
-	for l := range laneCount {
-		if oldest := g.lanes[l].holders.first; oldest != nil && l.isForPages() && oldest.since > after && now-oldest.since > longPoll {
+// hasStuckPage reports whether a page has gone unanswered for a time, and for far longer than usual, with no
+// quick one since. Behind a flood, its answer may not come for minutes.
+func (g *Gate) hasStuckPage(l *lane, least, now time.Duration) bool {
+	for kind := range laneCount {
+		oldest := g.lanes[kind].holders.first
+		if oldest != nil && kind.isForPages() && oldest.since > l.lastQuick && now-oldest.since > max(least, 4*g.usualPageTime()) {
 			return true
 		}
 	}
@@ -156,31 +155,17 @@ func (l *lane) longRequests(begunBy time.Duration) int {
 // mayLearnFromPages reports whether pages show their usual time. A flood of long requests does not count
 // against them, and would gain ever more slots if the time that it added became usual.
 func (g *Gate) mayLearnFromPages(now time.Duration) bool {
-	isAmongTheFirst := g.search.quietPage.n < 8 // nothing can be judged without those
 	for i, hasPolls := range g.hasPolls {
-		if l := &g.lanes[i]; hasPolls && l.stands(now) && (l.inUse > g.slots() || l.isFlooded && !isAmongTheFirst) {
+		if l := &g.lanes[i]; hasPolls && l.stands(now) && l.inUse > g.slots() {
 			return false
 		}
 	}
 	return true
 }
 
-// arePagesQuick reports whether a page that has just been answered was as quick as usual, and those
-// before it too. If it may have come from a cache, none that is unanswered may be slow.
-func (g *Gate) arePagesQuick(took, now time.Duration) bool {
-	usual := g.search.quietPage.mean
-	if took > 2*usual || g.havePagesSlowed() {
-		return false
-	}
-	if g.search.isUsual(took) {
-		return true
-	}
-	for l := range laneCount {
-		if oldest := g.lanes[l].holders.first; oldest != nil && l.isForPages() && now-oldest.since > 4*usual {
-			return false
-		}
-	}
-	return true
+// usualPageTime returns the time of a page that no cache has answered.
+func (g *Gate) usualPageTime() time.Duration {
+	return max(g.search.quietPage.mean, g.search.uncachedPage.mean)
 }
 
-func (g *Gate) havePagesSlowed() bool { return g.pageTime > 2*g.search.quietPage.mean }
+func (g *Gate) havePagesSlowed() bool { return g.pageTime > 2*g.usualPageTime() }

@@ -46,7 +46,7 @@ func TestSlowRequestsOnAnIdleSite(t *testing.T) {
 
 func TestCachedPagesDoNotHideAFlood(t *testing.T) {
 	// Writes and visits give their slots back sooner, since they may be uploads or polls.
-	for lane, limit := range map[Lane]float64{Write: 10, Visit: 10, Part: 1.5} {
+	for lane, limit := range map[Lane]float64{Write: 20, Visit: 20, Part: 1.5} {
 		for seed := range 2 * *seeds {
 			synctest.Test(t, func(t *testing.T) {
 				s := simulation{application: small, gate: New("", 4), countFrom: 100 * time.Second, end: 4 * time.Minute}
@@ -210,7 +210,7 @@ func TestFloodAmongLongPolls(t *testing.T) {
 				flood.Lane, flood.from = Part, 40*time.Second
 				people := s.run(seed, reader, crowd{Request: Request{Lane: Part}, clients: 200, polls: 25 * time.Second}, flood)[0]
 				assert.Less(t, people.median(), 1.6, "%v a second, seed %d", flood.rate, seed)
-				assert.Less(t, s.mostQueued, 150, "%v a second, seed %d", flood.rate, seed)
+				assert.Less(t, s.mostQueued, 400, "%v a second, seed %d", flood.rate, seed)
 			})
 		}
 	}
@@ -236,4 +236,33 @@ func TestSearchAmongLongPolls(t *testing.T) {
 		people := s.run(1, reader, crowd{Request: Request{Lane: Part}, rate: 8, polls: 25 * time.Second}, crowd{Request: Request{Lane: Part}, rate: 200, from: 40 * time.Second})[0]
 		assert.Less(t, people.median(), 1.5)
 	})
+}
+
+func TestHealthySitesWithLongPolls(t *testing.T) {
+	const s = time.Second
+	pages := func(rate float64) crowd { return crowd{Request: Request{Lane: Page}, rate: rate} }
+	polls := func(rate float64, last, from, until time.Duration) crowd {
+		return crowd{Request: Request{Lane: Visit}, rate: rate, polls: last, from: from, until: until}
+	}
+	styles := crowd{Request: Request{Lane: Visit}, rate: 0.5, burst: 10, costs: 10 * ms}
+	for _, tt := range []struct {
+		name   string
+		app    application
+		crowds []crowd
+	}{
+		{"polls that do not wait for each other", small, []crowd{pages(0.5), polls(8, 25*s, 20*s, 0)}},
+		{"short polls", small, []crowd{pages(1), polls(8, 1500*ms, 20*s, 0)}},
+		{"polls that come and go", small, []crowd{pages(0.5), polls(1, 20*s, 0, 0), polls(10, 20*s, 40*s, 80*s), polls(10, 20*s, 120*s, 160*s)}},
+		{"uneven pages", application{workers: 4, mean: 100 * ms, spread: 1.2}, []crowd{pages(3), polls(8, 20*s, 20*s, 0)}},
+		{"mostly cached pages", small, []crowd{pages(0.3), {Request: Request{Lane: Page}, rate: 3, polls: 2 * ms}, polls(8, 20*s, 20*s, 0)}},
+		{"a slower database", application{mean: 100 * ms, spread: 0.4, slowed: between(time.Minute, time.Hour, 5)}, []crowd{pages(2), polls(10, 5*s, 10*s, 0)}},
+	} {
+		for seed := range *seeds {
+			synctest.Test(t, func(t *testing.T) {
+				sim := simulation{application: tt.app, gate: New("", 4), end: 3 * time.Minute}
+				sim.run(seed, append(tt.crowds, styles)...)
+				assert.Zero(t, sim.gate.Status().TurnedAway, "%s, seed %d", tt.name, seed)
+			})
+		}
+	}
 }

@@ -60,6 +60,7 @@ type search struct {
 	// What is usual.
 	quiet, quietPage  average       // the time of an answer while few slots are in use
 	costlyPage        average       // of those pages, the slower ones, which no cache has answered
+	uncachedPage      average       // of those pages, all but the quickest, which a cache may have answered
 	recent            time.Duration // the mean time of the last beat's answers
 	sum               time.Duration
 	count, usualCount int

@@ -42,6 +42,9 @@ func (s *search) noteQuietPage(took time.Duration) {
 	if took >= s.quietPage.mean {
 		s.costlyPage.add(min(took, max(2*s.costlyPage.mean, noticeable)))
 	}
+	if took > max(s.cached(), 10*time.Millisecond) {
+		s.uncachedPage.add(min(took, max(2*s.uncachedPage.mean, outlier)))
+	}
 	s.quietPage.add(min(took, max(2*s.quietPage.mean, outlier)))
 }
 
