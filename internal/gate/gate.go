@@ -62,7 +62,7 @@ func (g *Gate) SetSlots(slots int) {
 	now := g.lock()
 	defer g.unlock(now)
 	if slots != g.given {
-		g.given, g.search = slots, search{}
+		g.given, g.search = slots, search{began: now}
 	}
 }
 
@@ -188,6 +188,9 @@ func (g *Gate) slots() int { return max(g.given, g.search.slots) }
 
 // hasRoom reports whether a lane may take a slot now.
 func (g *Gate) hasRoom(l Lane) bool {
+	if g.hasPolls[l] && g.lanes[l].unanswered() < g.lanes[l].allowance {
+		return true
+	}
 	if !g.isProved() {
 		return g.hasRoomUnproved(l)
 	}
@@ -196,7 +199,7 @@ func (g *Gate) hasRoom(l Lane) bool {
 		slots -= (slots + 1) / 4 // so that people find a worker free
 	}
 	// However many pass, the lanes keep one slot between them.
-	return g.inUseFor(l) < slots || g.inUse == g.passed() || g.lanes[l].unanswered() < g.lanes[l].allowance
+	return g.inUseFor(l) < slots || g.inUse == g.passed()
 }
 
 // hasCalmWaiter reports whether a lane waits that is not flooded. It would take every slot that a flooded one left.

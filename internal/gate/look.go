@@ -21,7 +21,7 @@ func (g *Gate) look(l *lane, took, now time.Duration) {
 	if isAsUsual := float64(max(took, g.pageTime)) < markedly*float64(g.usualPageTime()); !isAsUsual {
 		return
 	}
-	overtaken, hasEbbed := l.longRequests(now-2*took), 3*l.arrived < l.arrivedAtLook
+	overtaken, hasEbbed := l.longRequests(now-took), 3*l.arrived < l.arrivedAtLook
 	switch {
 	case l.allowance > 0 && overtaken >= g.slots():
 		l.longAtLook = min(l.longAtLook, overtaken)

@@ -34,7 +34,8 @@ func (l *lane) unanswered() float64 { return float64(l.inUse + l.overdue) }
 func (g *Gate) weighPolls(kind Lane, took, now time.Duration) {
 	isPage := kind.isForPages() && took >= g.search.cached()
 	if isPage {
-		g.pageTime, g.pageCountsUntil = g.pageTime+(took-g.pageTime)/8, now+pageCounts
+		counted := min(took, max(8*g.pageTime, 2*outlier)) // one slow report must not outweigh the next thirty pages
+		g.pageTime, g.pageCountsUntil = g.pageTime+(counted-g.pageTime)/8, now+pageCounts
 	}
 	standsIn := !isPage && (kind.isForPages() || kind == Write && took < noticeable) && now > g.pageCountsUntil
 	for i, hasPolls := range g.hasPolls {

@@ -282,3 +282,35 @@ func TestHealthySitesWithLongPolls(t *testing.T) {
 		}
 	}
 }
+
+func TestSearchKeepsItsNumberAgainstSlowWrites(t *testing.T) {
+	for seed := range uint64(8) {
+		synctest.Test(t, func(t *testing.T) {
+			s := simulation{application: application{workers: 8, mean: 100 * ms, spread: 0.4}, gate: New("", 0), end: 10 * time.Minute}
+			s.run(seed, crowd{Request: Request{Lane: Page}, rate: 2}, crowd{Request: Request{Lane: Write}, rate: 30, costs: 800 * ms, from: 55 * time.Second})
+			assert.Less(t, s.mostQueued, 1000, "seed %d", seed)
+		})
+	}
+}
+
+func TestSearchTakesOverAQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 4), end: 70 * time.Second}
+		time.AfterFunc(time.Minute, func() { s.gate.SetSlots(0) })
+		s.run(1, reader, crowd{Request: Request{Lane: Write}, rate: 60, from: 10 * time.Second})
+		assert.NotContains(t, s.gate.Status().Troubles, NumberUnknown)
+	})
+}
+
+func TestTrialLeavesKnownLongPollsAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := simulation{application: small, gate: New("", 0), countFrom: time.Minute, end: 2 * time.Minute}
+		time.AfterFunc(s.countFrom, func() {
+			now := s.gate.lock()
+			defer s.gate.unlock(now)
+			s.gate.beginTrial(Visit, minCeiling, now)
+		})
+		polls := s.run(1, reader, crowd{Request: Request{Lane: Visit}, rate: 20, polls: 8 * time.Second})[1]
+		assert.Less(t, polls.mean(), 1.01)
+	})
+}

@@ -57,6 +57,8 @@ type search struct {
 	found  int           // the last number that was, for reports
 	since  time.Duration // when the phase began
 
+	began time.Duration // a wait from before then is not its doing
+
 	// What is usual.
 	quiet, quietPage  average       // the time of an answer while few slots are in use
 	costlyPage        average       // of those pages, the slower ones, which no cache has answered
@@ -201,7 +203,7 @@ func (g *Gate) noteOverdue(t *Ticket, now time.Duration) {
 	}
 	s.overdue++
 	switch {
-	case s.overdue <= max(s.slots/2, 4):
+	case s.overdue <= max(s.slots/2, 4), s.proved && s.overdue <= int(s.sample.n): // a flood has some slow requests too
 	case s.proved:
 		g.endTrial()
 	default:
@@ -239,7 +241,7 @@ func (g *Gate) checkTrial(now time.Duration) {
 	switch idle := now - s.lastWaiter; {
 	case s.maxDemand > 0 && g.demand() > s.maxDemand && s.lane != Crawler:
 		g.endTrial()
-	case !s.proved && (g.longestWait(now) > s.patience() || g.waiting > maxOnTrial):
+	case !s.proved && (min(g.longestWait(now), now-s.began) > s.patience() || g.waiting > maxOnTrial):
 		g.news.lastGaveUp = now
 		g.raiseCeilings()
 		g.endTrial()
