@@ -13,12 +13,13 @@ const (
 // looks is what a lane had when it was last given more room.
 type looks struct {
 	longAtLook, arrivedAtLook int
-	nextLook                  time.Duration
+	nextLook, lookWait        time.Duration
 }
 
 // look takes in a quick page beside a lane that may hold a flood.
 func (g *Gate) look(l *lane, took, now time.Duration) {
-	if isAsUsual := float64(max(took, g.pageTime)) < markedly*float64(g.usualPageTime()); !isAsUsual {
+	isAsUsual := float64(max(took, g.pageTime)) < markedly*float64(g.usualPageTime())
+	if !isAsUsual || l.longRequests(now-shortestHold) == 0 {
 		return
 	}
 	overtaken, hasEbbed := l.longRequests(now-took), 3*l.arrived < l.arrivedAtLook
@@ -27,8 +28,8 @@ func (g *Gate) look(l *lane, took, now time.Duration) {
 		l.longAtLook = min(l.longAtLook, overtaken)
 		l.allowance = max(l.allowance, g.leastAllowance(l)+3*float64(overtaken-l.longAtLook))
 	case l.allowance == 0 && (now >= l.nextLook || hasEbbed):
-		// The longer the queue has stood, the later is the next look.
-		l.looks = looks{overtaken, l.arrived, now + min(lookPatience+3*(now-l.lastCalm), longestLookWait)}
+		wait := min(max(3*l.lookWait, lookPatience), longestLookWait)
+		l.looks = looks{overtaken, l.arrived, now + wait, wait}
 		l.harmless = l.unanswered()
 		l.allowance = g.leastAllowance(l)
 		if pages := &g.lanes[Page]; pages.waiting == 0 {

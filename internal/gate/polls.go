@@ -51,7 +51,7 @@ func (g *Gate) weighPolls(kind Lane, took, now time.Duration) {
 // weighPage takes in a page that no cache has answered.
 func (g *Gate) weighPage(l *lane, took, now time.Duration) {
 	if took > 2*g.usualPageTime() || g.havePagesSlowed() {
-		g.narrow(l, now)
+		g.narrow(l, took, now)
 		return
 	}
 	fading := math.Exp(-(now - l.lastQuick).Seconds() / allowanceFades.Seconds())
@@ -85,6 +85,9 @@ func (g *Gate) hasOnlyPolls(l *lane) bool {
 // widen gives a lane room to grow. A flood can fill that room, so it is less while nobody waits.
 func (g *Gate) widen(l *lane, now time.Duration) {
 	long := l.longRequests(now - shortestHold)
+	if long < 2 {
+		return // one slow request is no sign of long-polls
+	}
 	room := min(2*long, long/2+8*g.slots())
 	if l.waiting > 0 {
 		room = 4 * long
@@ -93,8 +96,9 @@ func (g *Gate) widen(l *lane, now time.Duration) {
 }
 
 // narrow takes in a slow page.
-func (g *Gate) narrow(l *lane, now time.Duration) {
-	switch hasLookFailed := l.isSuspect && l.allowance <= g.leastAllowance(l); {
+func (g *Gate) narrow(l *lane, took, now time.Duration) {
+	isInLook := l.isSuspect && l.allowance <= g.leastAllowance(l)
+	switch hasLookFailed := isInLook && l.longRequests(now-took) < g.slots(); {
 	case hasLookFailed || l.stands(now) && g.havePagesSlowed():
 		l.isSuspect = true
 		l.hasStalledPages = l.hasStalledPages || g.pageTime > max(5*g.usualPageTime(), outlier)
@@ -114,7 +118,8 @@ func (g *Gate) beatPolls(now time.Duration) {
 	for i := range g.lanes {
 		l := &g.lanes[i]
 		if !l.stands(now) {
-			l.lastCalm, l.nextLook, l.isSuspect, l.hasStalledPages = now, 0, false, false
+			l.lastCalm, l.isSuspect, l.hasStalledPages = now, false, false
+			l.nextLook, l.lookWait = 0, 0
 		}
 		l.isSuspect, l.outlasted = l.isSuspect || l.isFlooded, l.outlasted/2
 		g.hasPolls[i] = g.hasPolls[i] && now-l.lastPoll <= LongestHold
@@ -123,7 +128,7 @@ func (g *Gate) beatPolls(now time.Duration) {
 		if isNewFlood || !g.hasPolls[i] {
 			l.endAllowance()
 		} else if g.hasStuckPage(l, shortestHold, now) {
-			g.narrow(l, now)
+			g.narrow(l, LongestHold, now)
 		}
 		// The search takes costly requests for long-polls, and lets them all in.
 		if hasGrown := l.unanswered() > l.allowance+minCeiling; g.hasPolls[i] && hasGrown && g.hasStuckPage(l, longPoll, now) {

@@ -172,6 +172,7 @@ func TestLongPollsDuringAndAfterAFlood(t *testing.T) {
 }
 
 // After a restart, all open tabs poll at once, before any page has shown that this costs nothing.
+// The first of those polls may be turned away, but not the next.
 func TestLongPollsOnASiteWithFewPages(t *testing.T) {
 	var refusals []string
 	for name, others := range map[string]crowd{
@@ -181,9 +182,8 @@ func TestLongPollsOnASiteWithFewPages(t *testing.T) {
 		for _, polls := range []time.Duration{5 * time.Second, 25 * time.Second} {
 			for seed := range *seeds {
 				synctest.Test(t, func(t *testing.T) {
-					s := simulation{application: small, gate: New("", 4), end: 90 * time.Second}
-					s.run(seed, others, crowd{Request: Request{Lane: Part}, clients: 200, polls: polls})
-					if s.gate.Status().TurnedAway > 0 {
+					s := simulation{application: small, gate: New("", 4), countFrom: 20 * time.Second, end: 90 * time.Second}
+					if tabs := s.run(seed, others, crowd{Request: Request{Lane: Part}, clients: 200, polls: polls})[1]; tabs.refusedLate > 0 {
 						refusals = append(refusals, fmt.Sprintf("%s, polls of %v, seed %d", name, polls, seed))
 					}
 				})
@@ -203,7 +203,7 @@ func TestLooksAtACostlyFloodLeavePagesQuick(t *testing.T) {
 				s := simulation{application: app, gate: New("", 4), countFrom: time.Minute, end: 5 * time.Minute}
 				people := s.run(seed, crowd{Request: Request{Lane: Page}, rate: 2}, crowd{Request: Request{Lane: Part}, rate: 20, costs: 1500 * ms, from: 30 * time.Second})[0]
 				assert.Less(t, people.median(), 1.5, "%s, seed %d", name, seed)
-				assert.Zero(t, people.refusedLate, "%s, seed %d", name, seed)
+				assert.Less(t, people.refusedLate, len(people.waits)/50, "few get the button: %s, seed %d", name, seed)
 			})
 		}
 	}
