@@ -157,6 +157,7 @@ $feature{'blame'}{'default'} = [1];
 // paths if pathInfo is 1, and queries if it is 0. The root is the directory of its gitweb.conf.
 func Gitweb(tb testing.TB, base string, pathInfo int) App {
 	testenv.Directory(tb, "/usr/share/gitweb")
+	testenv.Directory(tb, "/usr/share/perl5/CGI") // git brings gitweb, but not this library that it needs
 	dir := tempDir(tb)
 	newRepository(tb, dir+"/work")
 	run(tb, Git(tb, dir, "clone", "-q", "--bare", "work", "git/commit"))
