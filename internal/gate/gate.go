@@ -34,11 +34,10 @@ type Gate struct {
 	ghosts  []ghost // the earliest end first
 
 	// See polls.go.
-	hasPolls        [laneCount]bool // some of a lane's requests have lately lasted longer than the shortest hold; here, since every answer reads all
-	pageTime        time.Duration   // the mean of about the last eight
-	pageCountsUntil time.Duration
-	lookEnds        time.Duration
-	pagesAtLook     int // the recent arrivals in their lane
+	hasPolls    [laneCount]bool // some of a lane's requests have lately lasted longer than the shortest hold; here, since every answer reads all
+	pageTime    time.Duration   // the mean of about the last eight
+	lookEnds    time.Duration
+	pagesAtLook int // the recent arrivals in their lane
 
 	pageHadTurn bool
 	lastTurn    Lane // of those that share the other turns
@@ -77,6 +76,7 @@ type Ticket struct {
 	decided    chan struct{} // is closed when its wait ends
 	company    int           // the slots in use when it got its own
 	alike      int           // of those, in its own lane
+	ahead      int           // the unanswered requests of its lane then, with itself
 	level      int           // the search's level that it is a sample of, or 0
 	watched    bool
 }
@@ -234,6 +234,7 @@ func (g *Gate) admit(t *Ticket, now time.Duration) {
 	l.inUse++
 	l.admitted++
 	t.state, t.since, t.company, t.alike = holding, now, g.inUseFor(t.Lane), l.inUse
+	t.ahead = l.inUse + l.overdue
 	needsTimes := g.given == 0 && (g.search.phase != watching || len(g.ghosts) >= manyGhosts)
 	t.watched = needsTimes && !t.Lane.passes() && t.Lane != Write
 	l.holders.push(t)
@@ -269,7 +270,7 @@ func (t *Ticket) Answered() {
 	took, held := now-t.since, t.state == holding
 	g.release(t)
 	g.lanes[t.Lane].note(took, now)
-	g.weighPolls(t.Lane, took, now)
+	g.weighPolls(t, took, now)
 	g.learn(t, took, now, held)
 	g.measure(t, took, now)
 }
@@ -320,7 +321,7 @@ const (
 // holdFor returns how long a lane's requests keep their slots. Long-polls and slow uploads must
 // starve nobody, and yet a flood of slow requests must not escape the count.
 func (g *Gate) holdFor(l Lane, now time.Duration) time.Duration {
-	if l.isForPages() {
+	if l.isForPages() || g.isStallingPages(&g.lanes[l]) {
 		return LongestHold
 	}
 	hold := max(shortestHold, 10*g.search.quietPage.mean)

@@ -93,6 +93,7 @@ type lane struct {
 
 	polls
 	looks
+	tabs
 
 	// See watch.go.
 	usual, ceiling float64 // of the slots in use

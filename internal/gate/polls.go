@@ -6,13 +6,13 @@ import (
 )
 
 // Long-polls and slow uploads cost the application nothing, but they look just like costly requests.
-// Only other answers can tell the two apart. So a quick page gives a lane of long requests an allowance:
+// Only answers can tell the two apart. So a quick page gives a lane of long requests an allowance:
 // it may have many more of them unanswered than it had beside that page. Slow pages take that back, if the
-// lane has grown. A lane that may hold a flood is treated with more care, in look.go.
-const (
-	allowanceFades = 5 * time.Minute  // to about a third, if the lane no longer needs it
-	pageCounts     = 10 * time.Second // for this long after a page, no other answer stands in for one
-)
+// lane has grown. A lane that may hold a flood is treated with more care, in look.go. Where pages are few,
+// the lane's own answers count too, in tabs.go.
+
+// allowanceFades is the time in which an allowance falls to about a third, if the lane no longer needs it.
+const allowanceFades = 5 * time.Minute
 
 // polls is what is known of a lane's long requests.
 type polls struct {
@@ -20,7 +20,7 @@ type polls struct {
 	outlasted int // those that have lately outlasted their slots; each beat halves it
 
 	allowance float64       // it may have this many requests unanswered, whatever the number is
-	harmless  float64       // the most that it has lately had beside a quick page
+	harmless  float64       // the most that a quick page has lately overtaken
 	lastQuick time.Duration // when that was
 
 	lastCalm        time.Duration // when no queue stood
@@ -31,19 +31,17 @@ type polls struct {
 func (l *lane) unanswered() float64 { return float64(l.inUse + l.overdue) }
 
 // weighPolls takes in the time of an answer.
-func (g *Gate) weighPolls(kind Lane, took, now time.Duration) {
-	isPage := kind.isForPages() && took >= g.search.cached()
-	if isPage {
+func (g *Gate) weighPolls(t *Ticket, took, now time.Duration) {
+	switch isPage := t.Lane.isForPages(); {
+	case !isPage && took >= shortestHold:
+		g.weighLongAnswer(&g.lanes[t.Lane], longAnswer{took, t.ahead}, now)
+	case isPage && took >= g.search.cached():
 		counted := min(took, max(8*g.pageTime, 2*outlier)) // one slow report must not outweigh the next thirty pages
-		g.pageTime, g.pageCountsUntil = g.pageTime+(counted-g.pageTime)/8, now+pageCounts
-	}
-	standsIn := !isPage && (kind.isForPages() || kind == Write && took < noticeable) && now > g.pageCountsUntil
-	for i, hasPolls := range g.hasPolls {
-		switch l := &g.lanes[i]; {
-		case hasPolls && isPage:
-			g.weighPage(l, took, now)
-		case hasPolls && standsIn:
-			g.weighStandIn(l, kind, now)
+		g.pageTime += (counted - g.pageTime) / 8
+		for i, hasPolls := range g.hasPolls {
+			if hasPolls {
+				g.weighPage(&g.lanes[i], took, now)
+			}
 		}
 	}
 }
@@ -60,21 +58,8 @@ func (g *Gate) weighPage(l *lane, took, now time.Duration) {
 		g.look(l, took, now)
 		return
 	}
-	l.harmless, l.allowance = max(l.unanswered(), l.harmless*fading), l.allowance*fading
+	l.harmless, l.allowance = max(float64(l.longRequests(now-took)), l.harmless*fading), l.allowance*fading
 	g.widen(l, now)
-}
-
-// weighStandIn takes in a cached page or a quick write. That may not have needed a worker, so beside a
-// queue it counts only if the requests act as long-polls do, which stop coming while they wait.
-func (g *Gate) weighStandIn(l *lane, kind Lane, now time.Duration) {
-	hasStopped := l.stands(now) && !l.isFlooded && l.arrived <= l.admitted
-	switch {
-	case l.hasStalledPages || g.hasStuckPage(l, shortestHold, now):
-	case hasStopped, kind != Write && (!l.stands(now) || g.hasOnlyPolls(l)):
-		g.widen(l, now)
-	case kind == Write && l.isFlooded: // no page may come to show the harm
-		l.allowance /= 2
-	}
 }
 
 // hasOnlyPolls reports whether nearly all that a lane is given outlasts its slot, and seems to do no harm.
@@ -98,8 +83,11 @@ func (g *Gate) widen(l *lane, now time.Duration) {
 // narrow takes in a slow page.
 func (g *Gate) narrow(l *lane, took, now time.Duration) {
 	isInLook := l.isSuspect && l.allowance <= g.leastAllowance(l)
+	// A crowd that waits for its answers leaves no queue once all of it has been let in.
+	hasGrownMuch := l.unanswered() > 1.25*l.harmless+float64(2*g.slots())
+	hasCrowdGotIn := hasGrownMuch && g.isProved() && g.pageTime > max(10*g.usualPageTime(), 2*outlier)
 	switch hasLookFailed := isInLook && l.longRequests(now-took) < g.slots(); {
-	case hasLookFailed || l.stands(now) && g.havePagesSlowed():
+	case hasLookFailed || hasCrowdGotIn || l.stands(now) && g.havePagesSlowed():
 		l.isSuspect = true
 		l.hasStalledPages = l.hasStalledPages || g.pageTime > max(5*g.usualPageTime(), outlier)
 		l.endAllowance()
@@ -117,10 +105,11 @@ func (l *lane) endAllowance() { l.allowance, l.harmless = 0, 0 }
 func (g *Gate) beatPolls(now time.Duration) {
 	for i := range g.lanes {
 		l := &g.lanes[i]
-		if !l.stands(now) {
+		if !l.stands(now) && !g.isStallingPages(l) {
 			l.lastCalm, l.isSuspect, l.hasStalledPages = now, false, false
 			l.nextLook, l.lookWait = 0, 0
 		}
+		g.weighSilence(l, now)
 		l.isSuspect, l.outlasted = l.isSuspect || l.isFlooded, l.outlasted/2
 		g.hasPolls[i] = g.hasPolls[i] && now-l.lastPoll <= LongestHold
 		// A flood would take the place of each poll that ends.
@@ -135,6 +124,11 @@ func (g *Gate) beatPolls(now time.Duration) {
 			g.news.lastGaveUp = now
 		}
 	}
+}
+
+// isStallingPages reports whether a lane has made pages take seconds, and they are not quick again yet.
+func (g *Gate) isStallingPages(l *lane) bool {
+	return l.hasStalledPages && g.isProved() && g.havePagesSlowed()
 }
 
 // hasStuckPage reports whether a page has gone unanswered for a time, and for far longer than usual, with no

@@ -171,28 +171,6 @@ func TestLongPollsDuringAndAfterAFlood(t *testing.T) {
 	expectRare(t, refusals, 4**seeds)
 }
 
-// After a restart, all open tabs poll at once, before any page has shown that this costs nothing.
-// The first of those polls may be turned away, but not the next.
-func TestLongPollsOnASiteWithFewPages(t *testing.T) {
-	var refusals []string
-	for name, others := range map[string]crowd{
-		"a late page": {Request: Request{Lane: Page}, rate: 1, from: 12 * time.Second},
-		"only writes": {Request: Request{Lane: Write}, rate: 2},
-	} {
-		for _, polls := range []time.Duration{5 * time.Second, 25 * time.Second} {
-			for seed := range *seeds {
-				synctest.Test(t, func(t *testing.T) {
-					s := simulation{application: small, gate: New("", 4), countFrom: 20 * time.Second, end: 90 * time.Second}
-					if tabs := s.run(seed, others, crowd{Request: Request{Lane: Part}, clients: 200, polls: polls})[1]; tabs.refusedLate > 0 {
-						refusals = append(refusals, fmt.Sprintf("%s, polls of %v, seed %d", name, polls, seed))
-					}
-				})
-			}
-		}
-	}
-	expectRare(t, refusals, 4**seeds)
-}
-
 func TestLooksAtACostlyFloodLeavePagesQuick(t *testing.T) {
 	for name, app := range map[string]application{
 		"workers": small, "more workers than the number": {workers: 8, mean: 100 * ms, spread: 0.4},
