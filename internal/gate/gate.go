@@ -34,10 +34,12 @@ type Gate struct {
 	ghosts  []ghost // the earliest end first
 
 	// See polls.go.
-	hasPolls    [laneCount]bool // some of a lane's requests have lately lasted longer than the shortest hold; here, since every answer reads all
-	pageTime    time.Duration   // the mean of about the last eight
-	lookEnds    time.Duration
-	pagesAtLook int // the recent arrivals in their lane
+	hasPolls     [laneCount]bool  // some of a lane's requests have lately lasted longer than the shortest hold; here, since every answer reads all
+	pageTime     time.Duration    // the mean of about the last eight
+	lastPages    [3]time.Duration // when they were answered, the earliest first
+	lastSlowPage time.Duration
+	lookEnds     time.Duration
+	pagesAtLook  int // the recent arrivals in their lane
 
 	pageHadTurn bool
 	lastTurn    Lane // of those that share the other turns
@@ -61,7 +63,8 @@ func (g *Gate) SetSlots(slots int) {
 	now := g.lock()
 	defer g.unlock(now)
 	if slots != g.given {
-		g.given, g.search = slots, search{began: now}
+		s := &g.search // a busy site could not learn again what its pages usually take
+		g.given, g.search = slots, search{began: now, quietPage: s.quietPage, costlyPage: s.costlyPage, uncachedPage: s.uncachedPage}
 	}
 }
 
@@ -77,6 +80,7 @@ type Ticket struct {
 	company    int           // the slots in use when it got its own
 	alike      int           // of those, in its own lane
 	ahead      int           // the unanswered requests of its lane then, with itself
+	outlasted  int           // its lane's everOutlasted then
 	level      int           // the search's level that it is a sample of, or 0
 	watched    bool
 }
@@ -234,7 +238,7 @@ func (g *Gate) admit(t *Ticket, now time.Duration) {
 	l.inUse++
 	l.admitted++
 	t.state, t.since, t.company, t.alike = holding, now, g.inUseFor(t.Lane), l.inUse
-	t.ahead = l.inUse + l.overdue
+	t.ahead, t.outlasted = l.inUse+l.overdue, l.everOutlasted
 	needsTimes := g.given == 0 && (g.search.phase != watching || len(g.ghosts) >= manyGhosts)
 	t.watched = needsTimes && !t.Lane.passes() && t.Lane != Write
 	l.holders.push(t)
@@ -319,9 +323,9 @@ const (
 )
 
 // holdFor returns how long a lane's requests keep their slots. Long-polls and slow uploads must
-// starve nobody, and yet a flood of slow requests must not escape the count.
+// starve nobody, and yet a flood of slow requests must not escape the count, least of all while pages stall.
 func (g *Gate) holdFor(l Lane, now time.Duration) time.Duration {
-	if l.isForPages() || g.isStallingPages(&g.lanes[l]) {
+	if l.isForPages() || g.havePagesStalledBeside(&g.lanes[l]) {
 		return LongestHold
 	}
 	hold := max(shortestHold, 10*g.search.quietPage.mean)
@@ -350,6 +354,7 @@ func (g *Gate) takeBackSlots(now time.Duration) {
 			t.state = overdue
 			l.overdue++
 			l.outlasted++
+			l.everOutlasted++
 			g.noteOverdue(t, now)
 		}
 	}

@@ -23,7 +23,7 @@ type polls struct {
 	harmless  float64       // the most that a quick page has lately overtaken
 	lastQuick time.Duration // when that was
 
-	lastCalm        time.Duration // when no queue stood
+	lastCalm        time.Duration // when no queue stood, and no page stalled
 	isSuspect       bool          // since then, it has been flooded or pages have slowed
 	hasStalledPages bool          // since then, pages have taken seconds
 }
@@ -34,10 +34,11 @@ func (l *lane) unanswered() float64 { return float64(l.inUse + l.overdue) }
 func (g *Gate) weighPolls(t *Ticket, took, now time.Duration) {
 	switch isPage := t.Lane.isForPages(); {
 	case !isPage && took >= shortestHold:
-		g.weighLongAnswer(&g.lanes[t.Lane], longAnswer{took, t.ahead}, now)
+		g.weighLongAnswer(t, took, now)
 	case isPage && took >= g.search.cached():
 		counted := min(took, max(8*g.pageTime, 2*outlier)) // one slow report must not outweigh the next thirty pages
 		g.pageTime += (counted - g.pageTime) / 8
+		g.lastPages = [...]time.Duration{g.lastPages[1], g.lastPages[2], now}
 		for i, hasPolls := range g.hasPolls {
 			if hasPolls {
 				g.weighPage(&g.lanes[i], took, now)
@@ -48,7 +49,13 @@ func (g *Gate) weighPolls(t *Ticket, took, now time.Duration) {
 
 // weighPage takes in a page that no cache has answered.
 func (g *Gate) weighPage(l *lane, took, now time.Duration) {
-	if took > 2*g.usualPageTime() || g.havePagesSlowed() {
+	isSlow := took > 2*g.usualPageTime()
+	if isSlow {
+		g.lastSlowPage = now
+	} else if l.longRequests(now-took) >= 2*g.slots() {
+		g.pageTime = min(g.pageTime, 2*g.usualPageTime()) // those that it overtook hold no worker
+	}
+	if isSlow || g.havePagesSlowed() {
 		g.narrow(l, took, now)
 		return
 	}
@@ -85,11 +92,12 @@ func (g *Gate) narrow(l *lane, took, now time.Duration) {
 	isInLook := l.isSuspect && l.allowance <= g.leastAllowance(l)
 	// A crowd that waits for its answers leaves no queue once all of it has been let in.
 	hasGrownMuch := l.unanswered() > 1.25*l.harmless+float64(2*g.slots())
-	hasCrowdGotIn := hasGrownMuch && g.isProved() && g.pageTime > max(10*g.usualPageTime(), 2*outlier)
+	stalled := max(5*g.usualPageTime(), outlier)
+	hasCrowdGotIn := hasGrownMuch && g.isProved() && g.pageTime > 2*stalled
 	switch hasLookFailed := isInLook && l.longRequests(now-took) < g.slots(); {
 	case hasLookFailed || hasCrowdGotIn || l.stands(now) && g.havePagesSlowed():
 		l.isSuspect = true
-		l.hasStalledPages = l.hasStalledPages || g.pageTime > max(5*g.usualPageTime(), outlier)
+		l.hasStalledPages = l.hasStalledPages || g.pageTime > stalled
 		l.endAllowance()
 	case l.stands(now):
 		l.allowance /= 2
@@ -105,7 +113,10 @@ func (l *lane) endAllowance() { l.allowance, l.harmless = 0, 0 }
 func (g *Gate) beatPolls(now time.Duration) {
 	for i := range g.lanes {
 		l := &g.lanes[i]
-		if !l.stands(now) && !g.isStallingPages(l) {
+		if now-g.lastSlowPage > LongestHold && !g.hasStuckPage(l, shortestHold, now) {
+			l.hasStalledPages = false // no page may come to show that they have recovered
+		}
+		if !l.stands(now) && !g.havePagesStalledBeside(l) {
 			l.lastCalm, l.isSuspect, l.hasStalledPages = now, false, false
 			l.nextLook, l.lookWait = 0, 0
 		}
@@ -126,8 +137,8 @@ func (g *Gate) beatPolls(now time.Duration) {
 	}
 }
 
-// isStallingPages reports whether a lane has made pages take seconds, and they are not quick again yet.
-func (g *Gate) isStallingPages(l *lane) bool {
+// havePagesStalledBeside reports whether pages took seconds when a lane had grown, and are not quick again yet.
+func (g *Gate) havePagesStalledBeside(l *lane) bool {
 	return l.hasStalledPages && g.isProved() && g.havePagesSlowed()
 }
 

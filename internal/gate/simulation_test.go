@@ -29,6 +29,7 @@ type crowd struct {
 	hangsUp     time.Duration // after this long
 	costs       time.Duration // the mean work for its requests, if that is not the application's
 	polls       time.Duration // the application holds each request this long, and does no work
+	news        time.Duration // the mean time after which it answers such a request early
 	clicks      bool          // it has a pass once it has been turned away
 }
 
@@ -111,6 +112,9 @@ func (s *simulation) sleep(d time.Duration) {
 
 func (s *simulation) play(c crowd, t *tally, rng *rand.Rand) {
 	work := func() time.Duration {
+		if c.news > 0 {
+			return min(c.polls, time.Millisecond+time.Duration(rng.ExpFloat64()*float64(c.news)))
+		}
 		return cmp.Or(c.polls, time.Duration(float64(cmp.Or(c.costs, s.mean))*math.Exp(s.spread*rng.NormFloat64()-s.spread*s.spread/2)))
 	}
 	for s.sleep(c.from); s.now() < c.until; {

@@ -69,3 +69,57 @@ func TestCrowdThatWaitsForCostlyAnswers(t *testing.T) {
 		}
 	}
 }
+
+func TestTabsBesideCachedPages(t *testing.T) {
+	const s = time.Second
+	for name, crowds := range map[string][]crowd{
+		"polls that news ends early": {{Request: Request{Lane: Visit}, clients: 300, polls: 25 * s, news: 20 * s, from: 40 * s}},
+		"polls among quick fetches":  {{Request: Request{Lane: Visit}, clients: 200, polls: 25 * s, from: 40 * s}, {Request: Request{Lane: Visit}, rate: 15, costs: 20 * ms}},
+	} {
+		for seed := range *seeds {
+			synctest.Test(t, func(t *testing.T) {
+				sim := simulation{application: small, gate: New("", 4), end: 90 * s}
+				sim.run(seed, append(crowds, crowd{Request: Request{Lane: Page}, rate: 2, until: 20 * s}, crowd{Request: Request{Lane: Page}, rate: 2, polls: 2 * ms, from: 20 * s})...)
+				assert.Zero(t, sim.gate.Status().TurnedAway, "%s, seed %d", name, seed)
+			})
+		}
+	}
+}
+
+func TestTabsAfterAStallThatNoPageEnds(t *testing.T) {
+	const s = time.Second
+	for seed := range *seeds {
+		synctest.Test(t, func(t *testing.T) {
+			sim := simulation{application: small, gate: New("", 4), countFrom: 200 * s, end: 5 * time.Minute}
+			tabs := sim.run(seed, crowd{Request: Request{Lane: Visit}, clients: 100, polls: 20 * s}, crowd{Request: Request{Lane: Page}, rate: 1, until: 60 * s},
+				crowd{Request: Request{Lane: Visit}, clients: 64, costs: s, from: 30 * s, until: 58 * s})[0]
+			assert.Zero(t, tabs.refusedLate, "seed %d", seed)
+		})
+	}
+}
+
+func TestTabsAfterAHiccupOfTheDatabase(t *testing.T) {
+	const s = time.Second
+	for seed := range uint64(5) {
+		synctest.Test(t, func(t *testing.T) {
+			app := application{workers: 8, mean: 100 * ms, spread: 0.4, slowed: between(100*s, 110*s, 50)}
+			sim := simulation{application: app, gate: New("", 8), countFrom: 120 * s, end: 3 * time.Minute}
+			tallies := sim.run(seed, crowd{Request: Request{Lane: Page}, rate: 1}, crowd{Request: Request{Lane: Visit}, rate: 10, costs: 50 * ms, from: 30 * s},
+				crowd{Request: Request{Lane: Visit}, clients: 100, polls: 20 * s})
+			assert.Zero(t, tallies[1].refusedLate+tallies[2].refusedLate, "seed %d", seed)
+		})
+	}
+}
+
+func TestMoreTabsAfterTheNumberHasChanged(t *testing.T) {
+	const s = time.Second
+	for seed := range uint64(2) {
+		synctest.Test(t, func(t *testing.T) {
+			sim := simulation{application: application{workers: 64, mean: 1200 * ms, spread: 0.4}, gate: New("", 48), end: 3 * time.Minute}
+			time.AfterFunc(time.Minute, func() { sim.gate.SetSlots(64) })
+			sim.run(seed, crowd{Request: Request{Lane: Page}, rate: 16}, crowd{Request: Request{Lane: Visit}, clients: 100, polls: 20 * s},
+				crowd{Request: Request{Lane: Visit}, clients: 200, polls: 20 * s, from: 2 * time.Minute})
+			assert.Zero(t, sim.gate.Status().TurnedAway, "seed %d", seed)
+		})
+	}
+}
