@@ -67,8 +67,8 @@ func (r Request) Passing(why Excuse) Request {
 }
 
 const (
-	// maxWaiting bounds a lane at a gate whose number is proved.
-	maxWaiting = 1024
+	// These bound a lane at a gate whose number is proved. After a restart, every open tab polls at once.
+	maxWaiting, maxWaitingPolls = 1024, 8192
 	// A queue stands once it has been longer than the slots are many for this long.
 	standsAfter = time.Second
 	// An answer that took longer says nothing of the application's speed.
@@ -168,7 +168,11 @@ func (g *Gate) join(t *Ticket, now time.Duration) {
 	g.waiting++
 	g.noteWaiter(t, now)
 	mayTrim := g.isProved() || g.waiting > maxOnTrial && t.Lane == Crawler
-	for mayTrim && l.waiting > maxWaiting {
+	limit := maxWaiting
+	if g.hasPolls[t.Lane] {
+		limit = maxWaitingPolls
+	}
+	for mayTrim && l.waiting > limit {
 		g.turnAway(slices.MaxFunc(l.queues, func(a, b *queue) int { return a.length - b.length }).first, now)
 	}
 }

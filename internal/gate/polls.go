@@ -91,7 +91,7 @@ func (g *Gate) widen(l *lane, now time.Duration) {
 func (g *Gate) narrow(l *lane, took, now time.Duration) {
 	isInLook := l.isSuspect && l.allowance <= g.leastAllowance(l)
 	// A crowd that waits for its answers leaves no queue once all of it has been let in.
-	hasGrownMuch := l.unanswered() > 1.25*l.harmless+float64(2*g.slots())
+	hasGrownMuch := float64(l.longRequests(now-g.usualPageTime())) > l.harmless+float64(4*g.slots())
 	stalled := max(5*g.usualPageTime(), outlier)
 	hasCrowdGotIn := hasGrownMuch && g.isProved() && g.pageTime > 2*stalled
 	switch hasLookFailed := isInLook && l.longRequests(now-took) < g.slots(); {

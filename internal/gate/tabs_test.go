@@ -55,7 +55,7 @@ func TestCrowdThatWaitsForCostlyAnswers(t *testing.T) {
 		beside  crowd
 	}{
 		{"beside quick writes", 0.1, 1500 * ms, crowd{Request: Request{Lane: Write}, rate: 1, polls: 2 * ms}},
-		{"among long-polls", 2, time.Second, crowd{Request: Request{Lane: Part}, clients: 100, polls: 20 * time.Second}},
+		{"among long-polls", 2, time.Second, crowd{Request: Request{Lane: Part}, clients: 300, polls: 25 * time.Second, news: time.Minute}},
 		{"each of ten seconds", 1, 10 * time.Second, crowd{Request: Request{Lane: Write}, rate: 0.1}},
 	} {
 		for seed := range *seeds {
