@@ -169,7 +169,7 @@ func (g *Gate) join(t *Ticket, now time.Duration) {
 	g.noteWaiter(t, now)
 	mayTrim := g.isProved() || g.waiting > maxOnTrial && t.Lane == Crawler
 	limit := maxWaiting
-	if g.hasPolls[t.Lane] {
+	if g.hasPolls[t.Lane] && !l.hasStalledPages {
 		limit = maxWaitingPolls
 	}
 	for mayTrim && l.waiting > limit {
@@ -228,7 +228,7 @@ func (g *Gate) endWaits(now time.Duration) {
 		} else if !g.isProved() {
 			patience = unprovedPatience
 		} else if g.hasPolls[kind] {
-			patience = LongestHold // other answers must have time to show what these cost
+			patience = g.pollPatience(l, now)
 		} else if kind == Page && g.hasLookHeldPages(now) {
 			patience = lookPatience
 		}

@@ -52,8 +52,6 @@ func (g *Gate) weighPage(l *lane, took, now time.Duration) {
 	isSlow := took > 2*g.usualPageTime()
 	if isSlow {
 		g.lastSlowPage = now
-	} else if l.longRequests(now-took) >= 2*g.slots() {
-		g.pageTime = min(g.pageTime, 2*g.usualPageTime()) // those that it overtook hold no worker
 	}
 	if isSlow || g.havePagesSlowed() {
 		g.narrow(l, took, now)
@@ -92,12 +90,11 @@ func (g *Gate) narrow(l *lane, took, now time.Duration) {
 	isInLook := l.isSuspect && l.allowance <= g.leastAllowance(l)
 	// A crowd that waits for its answers leaves no queue once all of it has been let in.
 	hasGrownMuch := float64(l.longRequests(now-g.usualPageTime())) > l.harmless+float64(4*g.slots())
-	stalled := max(5*g.usualPageTime(), outlier)
-	hasCrowdGotIn := hasGrownMuch && g.isProved() && g.pageTime > 2*stalled
+	hasCrowdGotIn := hasGrownMuch && g.isProved() && g.pageTime > 2*g.stalledPageTime()
 	switch hasLookFailed := isInLook && l.longRequests(now-took) < g.slots(); {
 	case hasLookFailed || hasCrowdGotIn || l.stands(now) && g.havePagesSlowed():
 		l.isSuspect = true
-		l.hasStalledPages = l.hasStalledPages || g.pageTime > stalled
+		l.hasStalledPages = l.hasStalledPages || g.pageTime > g.stalledPageTime()
 		l.endAllowance()
 	case l.stands(now):
 		l.allowance /= 2
@@ -137,9 +134,9 @@ func (g *Gate) beatPolls(now time.Duration) {
 	}
 }
 
-// havePagesStalledBeside reports whether pages took seconds when a lane had grown, and are not quick again yet.
+// havePagesStalledBeside reports whether pages took seconds when a lane had grown, and the last one was still slow.
 func (g *Gate) havePagesStalledBeside(l *lane) bool {
-	return l.hasStalledPages && g.isProved() && g.havePagesSlowed()
+	return l.hasStalledPages && g.isProved() && g.lastSlowPage >= g.lastPages[2]
 }
 
 // hasStuckPage reports whether a page has gone unanswered for a time, and for far longer than usual, with no
@@ -178,5 +175,7 @@ func (g *Gate) mayLearnFromPages(now time.Duration) bool {
 func (g *Gate) usualPageTime() time.Duration {
 	return max(g.search.quietPage.mean, g.search.uncachedPage.mean)
 }
+
+func (g *Gate) stalledPageTime() time.Duration { return max(5*g.usualPageTime(), outlier) }
 
 func (g *Gate) havePagesSlowed() bool { return g.pageTime > 2*g.usualPageTime() }

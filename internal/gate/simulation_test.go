@@ -25,6 +25,7 @@ type crowd struct {
 	from, until time.Duration
 	rate        float64       // a second, whatever the answers do
 	clients     int           // or else so many, who each wait for their answer
+	joinOver    time.Duration // those clients begin within this time
 	burst       int           // requests at a time, if it has a rate
 	hangsUp     time.Duration // after this long
 	costs       time.Duration // the mean work for its requests, if that is not the application's
@@ -116,6 +117,9 @@ func (s *simulation) play(c crowd, t *tally, rng *rand.Rand) {
 			return min(c.polls, time.Millisecond+time.Duration(rng.ExpFloat64()*float64(c.news)))
 		}
 		return cmp.Or(c.polls, time.Duration(float64(cmp.Or(c.costs, s.mean))*math.Exp(s.spread*rng.NormFloat64()-s.spread*s.spread/2)))
+	}
+	if c.joinOver > 0 {
+		c.from += time.Duration(rng.Int64N(int64(c.joinOver)))
 	}
 	for s.sleep(c.from); s.now() < c.until; {
 		if c.clients > 0 {

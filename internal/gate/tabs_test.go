@@ -123,3 +123,21 @@ func TestMoreTabsAfterTheNumberHasChanged(t *testing.T) {
 		})
 	}
 }
+
+func TestTabsThatReturnOneByOne(t *testing.T) {
+	const s = time.Second
+	var refusals []string
+	for tabs, within := range map[int]time.Duration{300: 25 * s, 1200: 5 * s} {
+		for seed := range *seeds {
+			synctest.Test(t, func(t *testing.T) {
+				sim := simulation{application: small, gate: New("", 4), end: 90 * s}
+				sim.run(seed, crowd{Request: Request{Lane: Page}, rate: 0.06},
+					crowd{Request: Request{Lane: Part}, clients: tabs, joinOver: within, polls: 25 * s, news: time.Minute})
+				if sim.gate.Status().TurnedAway > 0 {
+					refusals = append(refusals, fmt.Sprintf("%d tabs, seed %d", tabs, seed))
+				}
+			})
+		}
+	}
+	assert.LessOrEqual(t, uint64(len(refusals)), *seeds/20, refusals) // with so few pages, the signs can come too late
+}
