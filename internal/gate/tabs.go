@@ -62,7 +62,8 @@ func (g *Gate) weighSilence(l *lane, now time.Duration) {
 // mayBeTabs reports whether a lane's queue waits for long requests that harm no page.
 func (g *Gate) mayBeTabs(l *lane, now time.Duration) bool {
 	areLong := 4*l.outlasted >= min(l.admitted, 2*g.slots())
-	return l.stands(now) && areLong && !l.hasStalledPages && !g.hasStuckPage(l, shortestHold, now)
+	arePagesSlow := l.hasStalledPages || g.havePagesSlowed() && isWithin(g.lastSlowPage, silence, now)
+	return l.stands(now) && areLong && !arePagesSlow && !g.hasStuckPage(l, shortestHold, now)
 }
 
 // arePagesMany reports whether there are enough pages to judge a lane by. They are the surer sign.
