@@ -238,7 +238,7 @@ func (g *Gate) admit(t *Ticket, now time.Duration) {
 	l.inUse++
 	l.admitted++
 	t.state, t.since, t.company, t.alike = holding, now, g.inUseFor(t.Lane), l.inUse
-	t.ahead, t.outlasted = l.inUse+l.overdue, l.everOutlasted
+	t.ahead, t.outlasted = int(l.unanswered()), l.everOutlasted
 	needsTimes := g.given == 0 && (g.search.phase != watching || len(g.ghosts) >= manyGhosts)
 	t.watched = needsTimes && !t.Lane.passes() && t.Lane != Write
 	l.holders.push(t)

@@ -67,9 +67,11 @@ func (g *Gate) weighPage(l *lane, took, now time.Duration) {
 	g.widen(l, now)
 }
 
+func (g *Gate) hasManyOverdue(l *lane) bool { return l.overdue >= 8*g.slots() }
+
 // hasOnlyPolls reports whether nearly all that a lane is given outlasts its slot, and seems to do no harm.
 func (g *Gate) hasOnlyPolls(l *lane) bool {
-	return l.overdue >= 8*g.slots() && 4*l.outlasted >= 3*l.admitted && !l.hasStalledPages
+	return g.hasManyOverdue(l) && 4*l.outlasted >= 3*l.admitted && !l.hasStalledPages
 }
 
 // widen gives a lane room to grow. A flood can fill that room, so it is less while nobody waits.

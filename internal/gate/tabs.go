@@ -54,7 +54,7 @@ func (g *Gate) weighLongAnswer(t *Ticket, took, now time.Duration) {
 
 // weighSilence gives more room to a lane whose polls are so long that their answers would come too late.
 func (g *Gate) weighSilence(l *lane, now time.Duration) {
-	if now-l.lastLong > silence && l.overdue >= 8*g.slots() && g.mayBeTabs(l, now) {
+	if now-l.lastLong > silence && g.hasManyOverdue(l) && g.mayBeTabs(l, now) {
 		g.widen(l, now)
 	}
 }
