@@ -41,7 +41,7 @@ func (adminAPI) CaddyModule() caddy.ModuleInfo {
 func (adminAPI) Routes() []caddy.AdminRoute {
 	return []caddy.AdminRoute{
 		adminRoute("/robots/status", asJSON((*App).serveStatus), http.MethodGet),
-		adminRoute("/robots/report", (*App).serveReport, http.MethodGet),
+		adminRoute("/robots/report", serveAdminReport, http.MethodGet),
 		adminRoute("/robots/check", asJSON((*App).serveCheck), http.MethodPost),
 		adminRoute("/robots/bans", asJSON((*App).serveBans), http.MethodGet, http.MethodPost, http.MethodDelete),
 	}
@@ -96,21 +96,12 @@ func (a *App) serveStatus(*http.Request) (report.Status, error) {
 	return a.server.Status(time.Now()), nil
 }
 
-// serveReport draws the figures of the last day or week, for one site or for all.
-func (a *App) serveReport(w http.ResponseWriter, r *http.Request) error {
-	query := r.URL.Query()
-	name, period := strings.ToLower(query.Get("site")), cmp.Or(query.Get("period"), "day")
-	if period != "day" && period != "week" {
-		return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: fmt.Errorf(`period must be "day" or "week", not %q`, period)}
+func serveAdminReport(a *App, w http.ResponseWriter, r *http.Request) error {
+	view, err := parseView(r.URL.Query())
+	if err != nil {
+		return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: err}
 	}
-	live := a.server.Report(name, period, a.scopesOf(name), time.Now())
-	w.Header().Set("Cache-Control", "no-store")
-	if query.Get("format") == "json" {
-		w.Header().Set("Content-Type", "application/json")
-		return json.NewEncoder(w).Encode(live)
-	}
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	return live.WriteHTML(w)
+	return a.writeReport(w, view)
 }
 
 // serveCheck decides on a request that nobody made.

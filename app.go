@@ -69,6 +69,7 @@ type App struct {
 	server   *report.Server
 	stop     func()
 	hasTraps bool
+	nextLook time.Time // for problems
 }
 
 // running is the app of the config that runs, or that ran last. Caddy may reject a config until all of
@@ -134,8 +135,11 @@ func (a *App) run() {
 			c.Policy.Unmasker.Load(now)
 		}
 	}
-	a.server = &report.Server{State: a.state, Sites: a.config.Sites, Lists: a.shared, Verifier: a.verifier, Redis: a.redis, HoldsBans: a.hasTraps || a.redis != nil}
-	a.server.Off, a.server.Problems = a.routes.Idle()
+	a.server = &report.Server{State: a.state, Sites: a.config.Sites, Lists: a.shared, Verifier: a.verifier, Redis: a.redis, HoldsBans: a.hasTraps || a.redis != nil, Catalogue: a.catalogue}
+	a.server.Off, a.server.Misplaced = a.routes.Idle()
+	if a.Secret == "" && hasChallenge {
+		a.server.Keys = a.keys
+	}
 	a.poll(now, 0)
 	a.takeCharge()
 
@@ -155,15 +159,16 @@ func (a *App) run() {
 				return
 			case now := <-tick:
 				a.poll(now, turn)
+				a.lookForProblems(now)
 			}
 		}
 	})
-	if a.Secret == "" && hasChallenge {
+	if a.server.Keys != nil {
 		var share challenge.Share
 		if a.redis != nil {
 			share = a.redis.ShareKey
 		}
-		keep(func() { a.keys.Sync(ctx, a.config.Storage, share, a.log) })
+		keep(func() { a.keys.Sync(ctx, a.config.Storage, share) })
 	}
 }
 
@@ -204,6 +209,8 @@ func (a *App) poll(now time.Time, turn int) {
 func (a *App) stopping() {
 	if running.Load() == a {
 		a.state.Stop()
+		a.server.Problems(time.Now()) // that last save may have failed
+		a.announceProblems()
 	}
 }
 
@@ -238,43 +245,6 @@ func (a *App) changeBan(ban bans.Ban) {
 	change, flipped := a.state.Bans.Change(ban, time.Now())
 	if flipped || !change.Lifted {
 		a.announceBan(change)
-	}
-}
-
-// announceBan tells the storage, the other instances, and whoever listens for the event, of a
-// ban or its lifting. The event holds nothing that a client wrote, since it may reach a command line.
-func (a *App) announceBan(ban bans.Ban) {
-	a.state.SaveSoon()
-	if a.redis != nil {
-		a.redis.Publish(ban)
-	}
-	name := "robots_ban"
-	if ban.Lifted {
-		name = "robots_unban"
-	}
-	a.events.Emit(a.ctx, name, map[string]any{
-		"ip": ban.Network.Addr().String(), "network": ban.Network.String(), "bot": ban.Bot, "until": ban.Until.UTC().Format(time.RFC3339),
-	})
-}
-
-// announceCrawls logs the news of crawled lines, and emits an event for each crawl.
-// An event holds nothing that a client wrote, since it may reach a command line.
-func (a *App) announceCrawls(now time.Time) {
-	for _, n := range a.state.Challenges.Poll(now) {
-		log := a.log.With(zap.String("site", n.Host), zap.String("rule", n.Rule), zap.Int("line", n.Line))
-		data := map[string]any{"site": n.Site, "rule": n.Rule, "line": n.Line}
-		//exhaustive:enforce
-		switch n.Kind {
-		case challenge.Began:
-			log.Info("a crawl has begun on a Disallow line")
-			a.events.Emit(a.ctx, "robots_crawl_begin", data)
-		case challenge.Ended:
-			log.Info("the crawl of a Disallow line has ended", zap.Uint64("shown", n.Shown), zap.Uint64("clicks", n.Clicks))
-			a.events.Emit(a.ctx, "robots_crawl_end", data)
-		case challenge.HitsPeople:
-			log.Warn("most pages on this line are clicked, so those who see them are people",
-				zap.Uint64("shown", n.Shown), zap.Uint64("clicks", n.Clicks), zap.String("fix", n.Advice))
-		}
 	}
 }
 

@@ -7,11 +7,9 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/gate"
-	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
 // statusHungUp is what Caddy logs for a client that has gone.
@@ -109,24 +107,4 @@ func (g *gatedWriter) outlastClient(r *http.Request) (_ *http.Request, cancel fu
 		cancel()
 	})
 	return r.WithContext(ctx), cancel
-}
-
-// announceOverloads logs the news of the gates, and emits an event when an overload begins or ends.
-func (a *App) announceOverloads(notices []gate.Notice) {
-	for _, n := range notices {
-		s, problem := n.Status, report.GateProblem(n.Trouble, n.Status)
-		log := a.log.With(zap.String("site", s.Site), zap.Int("slots", s.Slots))
-		data := map[string]any{"site": s.Site, "slots": s.Slots}
-		if n.Began {
-			log.Warn(problem.Problem, zap.String("fix", problem.Fix))
-		}
-		switch {
-		case n.Trouble != gate.Overload:
-		case n.Began:
-			a.events.Emit(a.ctx, "robots_overload_begin", data)
-		default:
-			log.Warn("the overload has ended", zap.Uint64("turned_away", s.TurnedAway), zap.Uint64("clicks", s.Clicks))
-			a.events.Emit(a.ctx, "robots_overload_end", data)
-		}
-	}
 }

@@ -125,7 +125,7 @@ func (f *facts) visit() visit.Key { return f.Visits.Key(f.scope(), bans.Network(
 func (f *facts) hit(r *ruling) challenge.Hit {
 	return challenge.Hit{
 		Scope: f.scope(), Host: f.Site, Site: f.Rules.Label(f.Site), Pattern: r.cause.Value, Line: r.cause.Line, Target: f.Target,
-		Pass: f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), Clicked: f.Click == Clicked,
+		Pass: f.Challenge.Pass(f.HTTP.Header, f.Site, f.now), Clicked: f.Click == Clicked, Report: f.Report || f.Challenge.Report,
 	}
 }
 

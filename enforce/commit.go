@@ -47,6 +47,11 @@ func (p *Policy) Count(d *Decision, site string, now time.Time) {
 	}
 	if d.Listed {
 		kind.Bot = d.Bot
+	} else {
+		kind.Name = d.Bot
+	}
+	if kind.Site != site {
+		kind.Host = site
 	}
 	if d.Verdict != Allow {
 		kind.RuleKey, kind.RuleValue, kind.Line = d.Cause.Key, d.Cause.Value, d.Cause.Line

@@ -181,6 +181,9 @@ func (c Cause) String() string {
 	return c.Key + ": " + c.Value
 }
 
+// Refuses reports whether the decision is against the request. Only if it is enforced is that carried out.
+func (d *Decision) Refuses() bool { return d.Verdict != "" && d.Verdict != Allow }
+
 // Status returns the HTTP status of the verdict: 200 for a request that passes.
 func (d *Decision) Status() int {
 	switch {

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -56,6 +57,30 @@ func BenchmarkAudit(b *testing.B) {
 		side("goaccess", func() *exec.Cmd {
 			return exec.Command(goaccess, log, "--log-format=COMBINED", "--no-progress", "-o", "json")
 		}))
+}
+
+// BenchmarkAuditManyLogs reports the peak resident memory for 150 zstd logs of the same days, each larger than its window.
+func BenchmarkAuditManyLogs(b *testing.B) {
+	b.ReportMetric(0, "ns/op")
+	log, lines := longLog(b, 12)
+	require.NoError(b, exec.Command(testenv.Program(b, "zstd"), "-q", "--zstd=wlog=23", log).Run())
+	const files = 150
+	cmd := auditCommand(b, log+".zst")
+	cmd.Args = append(cmd.Args, slices.Repeat([]string{log + ".zst"}, files-1)...)
+	var out strings.Builder
+	cmd.Stdout = &out
+	require.NoError(b, cmd.Start())
+	peak := 0.0
+	for ; ; time.Sleep(20 * time.Millisecond) {
+		match := peakMemory.FindStringSubmatch(corpus.ReadFile(b, fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)))
+		if match == nil {
+			break // it has ended
+		}
+		peak, _ = strconv.ParseFloat(match[1], 64)
+	}
+	require.NoError(b, cmd.Wait())
+	require.Equal(b, files*lines, decode[report.Report](b, out.String()).Lines)
+	b.ReportMetric(peak/1024, "MiB")
 }
 
 var peakMemory = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)

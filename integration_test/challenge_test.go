@@ -207,7 +207,7 @@ func TestPassHolds(t *testing.T) {
 
 func TestKeyThatCannotBeStored(t *testing.T) {
 	s := newServer(t)
-	s.write("storage/robots", "a file where a directory is needed")
+	s.write("storage/robots/v1", "a file where a directory is needed")
 	s.load(unverified, inline(closed, always)+page)
 	eventually(t, func() bool { return len(s.logged("caddy.log", "cannot be stored or shared")) == 1 })
 	assert.Equal(t, "403 200", s.statuses(chrome, "/a")+" "+s.statuses(chrome, "/a", s.click("/a")))

@@ -15,12 +15,13 @@ import (
 func TestCommands(t *testing.T) {
 	s := start(t, unverified, inline(private+"Disallow: nothing", "trap /trap/")+page)
 	s.statuses(gptbot, "/robots.txt,/,/private/")
-	empty := startBackend(t, answer(404, ""))
+	empty, denied := startBackend(t, answer(404, "")), startBackend(t, answer(403, ""))
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("SITE", "http://"+s.address)
 			env.Setenv("EMPTY", "http://"+empty.address)
+			env.Setenv("DENIED", "http://"+denied.address)
 			env.Setenv("ADMIN", s.admin)
 			env.Setenv("NOBODY", testenv.FreeAddress(t))
 			return nil

@@ -108,10 +108,10 @@ func TestInnerDirectiveActsOnItsOwnRequests(t *testing.T) {
 	var modes []string
 	for _, row := range s.status().Sites {
 		modes = append(modes, row.Site+": "+row.Mode)
-		assert.Equal(t, row.State() == "off", row.Requests == 0)
+		assert.Equal(t, row.State == "off", row.Requests == 0)
 	}
 	assert.ElementsMatch(t, []string{"a.test: enforce; report under a header matcher", "a.test: off under /private/api/*", "staging.test: enforce"}, modes)
-	assert.Empty(t, s.status().Problems)
+	assert.Equal(t, "staging.test search_engine_refused", s.problems())
 }
 
 func TestModeOffDoesNothing(t *testing.T) {
@@ -123,7 +123,7 @@ func TestModeOffDoesNothing(t *testing.T) {
 	assert.Empty(t, s.logged("access.log", `"robots":`))
 	assert.Len(t, b.saw("/robots.txt"), 1)
 	assert.Empty(t, s.status().Bots)
-	assert.Equal(t, "off", s.status().Sites[0].State())
+	assert.Equal(t, "off", s.status().Sites[0].State)
 }
 
 func TestNamedRouteAddsUpWithEachSite(t *testing.T) {

@@ -55,8 +55,9 @@ func TestDocsListEveryName(t *testing.T) {
 	docs := pages(t)
 	for _, names := range []struct{ page, listing, sources, pattern string }{
 		{"options.md", "(?m)^\\| `(\\w+ { )?%s[ `]", "caddyfile.go", `(?m)^\t+"(\w+)":`},
-		{"observability.md", "(?m)^\\| `caddy_robots_%s` ", "internal/report/metrics.go", `describe\("(\w+)"`},
-		{"observability.md", "(?m)^\\| `%s` \\| (allow|block|throttle|challenge)", "enforce/decision.go", `Reason = "(\w+)"`},
+		{"monitoring.md", "(?m)^\\| `caddy_robots_%s` ", "internal/report/metrics.go", `describe\("(\w+)"`},
+		{"monitoring.md", "(?m)^\\| `%s` \\| (allow|block|throttle|challenge)", "enforce/decision.go", `Reason = "(\w+)"`},
+		{"monitoring.md", "(?m)^\\| (`\\w+`, )*`%s`[ ,]", "internal/problem/problem.go", `Kind = "(\w+)"`},
 		{"lint.md", "(?m)^\\| `%s` ", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
 		{"verification.md", "[` ]%s[`, ]", "internal/verify/*.tsv", `[\t ](https://\S+)`},
 	} {

@@ -49,7 +49,7 @@ func loseANode(t *testing.T, url string, lose func()) {
 	defer keepBusy(t, fleet)()
 	lose()
 	for _, s := range fleet {
-		eventually(t, func() bool { return len(s.logged("caddy.log", "Redis is answering again")) > 0 })
+		eventually(t, func() bool { status := s.status(); return status.Redis.Failures > 0 && status.Redis.Up })
 	}
 	shares("198.51.100.2")
 }

@@ -121,7 +121,9 @@ func TestFleetPacesAsOne(t *testing.T) {
 	assert.EqualValues(t, 5, flood(t, fleet, "last"))
 
 	for _, s := range fleet {
-		assert.Len(t, s.logged("caddy.log", "Redis is not answering"), len(s.logged("caddy.log", "Redis is answering again")), "one warning an outage")
+		eventually(t, func() bool { // one warning an outage
+			return len(s.logged("caddy.log", "Redis is not answering")) == len(s.logged("caddy.log", "a problem has ended"))
+		})
 		assert.Empty(t, s.logged("caddy.log", "hunter2"))
 		assert.NotContains(t, s.callAdmin(http.MethodGet, "/robots/status", "").body+s.callAdmin(http.MethodGet, "/config/", "").body, "hunter2")
 	}

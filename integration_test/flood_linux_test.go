@@ -92,9 +92,9 @@ func TestSuggestionsForARealWiki(t *testing.T) {
 		log := strings.ReplaceAll(shortURLs, `"uri":"/wiki/`, `"uri":"`+articles)
 		s.write("access.log", log)
 		report := s.audit("--robots", "empty.txt")
-		t.Log(report.Paste())
+		t.Log(report.Advice()[0].Paste())
 
-		s.load(unverified, site("robots {\n"+report.Paste()+"}"))
+		s.load(unverified, site("robots {\n"+report.Advice()[0].Paste()+"}"))
 		closed := 0.0
 		for line := range strings.Lines(log) {
 			entry := decode[struct {

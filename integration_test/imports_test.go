@@ -26,7 +26,7 @@ var layers = []string{
 	"internal/snapshot internal/lint internal/preset internal/page",
 	"robots internal/bots internal/bans ratelimit internal/signature internal/record",
 	"internal/asset internal/cache internal/source internal/stats internal/suggest internal/visit internal/gate",
-	"internal/safely",
+	"internal/safely internal/problem",
 }
 
 func TestImportsPointInwards(t *testing.T) {

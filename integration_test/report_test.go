@@ -2,9 +2,11 @@ package integration
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
@@ -33,12 +36,13 @@ func (s *server) audit(args ...string) report.Report {
 func countsOf(r report.Report) map[string]uint64 {
 	counts := make(map[string]uint64)
 	for _, bot := range r.Bots {
+		name := bot.Name
 		if !bot.Listed {
-			bot.Name = "other"
+			name = "other"
 		}
-		for verdict, n := range map[string]uint64{"allow": bot.Requests - bot.Refused(), "block": bot.Disallowed, "throttle": bot.TooFast, "challenge": bot.Challenged} {
+		for verdict, n := range map[string]uint64{"allow": bot.Requests - bot.Broken(), "block": bot.Disallowed, "throttle": bot.TooFast, "challenge": bot.Challenged} {
 			if n > 0 {
-				counts[bot.Name+" "+verdict] += n
+				counts[name+" "+verdict] += n
 			}
 		}
 	}
@@ -78,6 +82,14 @@ func startBusySites(t *testing.T) *server {
 	return s
 }
 
+// rowsOf returns all that a live report and an audit both know of each bot.
+func rowsOf(r report.Report) (rows []string) {
+	for _, b := range r.Bots {
+		rows = append(rows, fmt.Sprintf("%+v %v", b.BotCounts, b.Rules))
+	}
+	return rows
+}
+
 func TestAuditMetricsAndReportAgree(t *testing.T) {
 	s := startBusySites(t)
 	want := s.metricCounts()
@@ -87,28 +99,74 @@ func TestAuditMetricsAndReportAgree(t *testing.T) {
 	}, want)
 	assert.Contains(t, s.metrics(), `caddy_robots_decisions_total{bot="Googlebot",category="search",enforced="true",identity="impostor",reason="impostor",verdict="block"} 2`)
 	s.write("Caddyfile", s.caddyfile(ownRanges, s.site))
-	for name, r := range map[string]report.Report{"recorded": s.audit(), "live": s.report("period=week"), "replayed": s.audit("--config", "Caddyfile")} {
+	recorded, live, replayed := s.audit(), s.report("period=week"), s.audit("--config", "Caddyfile")
+	for name, r := range map[string]report.Report{"recorded": recorded, "live": live, "replayed": replayed} {
 		assert.Equal(t, want, countsOf(r), name)
 		assert.Empty(t, r.Warnings, "%s: an impostor raises no alarm", name)
 		assert.Equal(t, "Disallow: /*/blame/ 70", fmt.Sprint(r.Unidentified[0].Rule, " ", r.Unidentified[0].Challenged), name)
 	}
-	assert.Equal(t, map[string]uint64{"GPTBot block": 2}, countsOf(s.report("site=b.test")))
+	refusals := report.Refusals{Refused: 89, WouldRefuse: 2, Disallowed: 20, TooFast: 1, Challenged: 70}
+	assert.Equal(t, []report.Refusals{refusals, refusals, refusals}, []report.Refusals{recorded.Refusals, live.Refusals, s.status().Refusals})
+	assert.Equal(t, []uint64{0, 91}, []uint64{replayed.Refused, replayed.WouldRefuse})
+	assert.Equal(t, rowsOf(recorded), rowsOf(live))
+	assert.Contains(t, fmt.Sprint(rowsOf(live)), "Name:Acme", "a bot outside the catalogue has its name")
+	assert.Equal(t, report.Refusals{WouldRefuse: 2, Disallowed: 2}, s.report("site=b.test").Refusals)
 	assert.Equal(t, "a.test: enforce, with challenge", s.status().Sites[0].Site+": "+s.status().Sites[0].Mode)
 	assert.Equal(t, 405, s.callAdmin(http.MethodPost, "/robots/report", "").status)
 	assert.Equal(t, 400, s.callAdmin(http.MethodGet, "/robots/report?period=year", "").status)
+
+	visitor := s.audit("--ip", "203.0.113.9").Visitor
+	assert.Equal(t, "The module refused 3 of the 4 requests from 203.0.113.9.", visitor.Answer)
+	assert.Equal(t, "trap banned", fmt.Sprint(visitor.Refusals[0].Reason, " ", visitor.Refusals[1].Reason))
 }
 
-func TestLiveReportInChromium(t *testing.T) {
+func TestAuditKnowsTheConfigsBots(t *testing.T) {
+	const global = "robots {\nverify off\nbot Partner feed\nbot Gatherer ai_training\n}"
+	s := start(t, global, accessLog+inline(private, "disallow ai_training")+page)
+	assert.Equal(t, "200 403", s.statuses("Partner/1", "/private/")+" "+s.statuses("Gatherer/1", "/"))
+	eventually(t, func() bool { return len(s.logged("access.log", "Gatherer")) == 1 })
+	s.write("Caddyfile", s.caddyfile(global, s.site))
+	assert.Equal(t, map[string]uint64{"Partner allow": 1, "Gatherer block": 1}, countsOf(s.audit("--config", "Caddyfile")))
+}
+
+// passwordHash is that of "secret", at bcrypt's lowest cost.
+const passwordHash = "$2a$04$2Ip0/0oWT5MuPPmTBoLh3ee5dkqcm6AFj8Sq4PKTbByHj/efbZIG2"
+
+func TestLiveReportInBrowsers(t *testing.T) {
 	parallel(t)
-	s, browser := startBusySites(t), testenv.Browser(t)
+	s := startBusySites(t)
+	s.load(ownRanges, s.site+"\nhttp://ops.test:$PORT {\nheader >Content-Security-Policy \"default-src 'none'\"\nheader >Cache-Control max-age=60\n"+
+		"handle_path /tools/* {\nrobots_report /bots\n}\nhandle /locked {\nbasic_auth {\nowner "+passwordHash+"\n}\nrobots_report\n}\n}")
+	const ops = "Host: ops.test"
+	assert.Equal(t, "401 405 400", s.statuses(person, "/locked,POST /tools/bots,/tools/bots?period=year", ops))
+	assert.Equal(t, "no-store", s.get(person, "/locked", ops, "Authorization: Basic b3duZXI6c2VjcmV0").header.Get("Cache-Control"))
+	_, port, _ := net.SplitHostPort(s.address)
+	url := "http://ops.test:" + port + "/tools/bots"
+
+	browser := testenv.Browser(t)
+	require.NoError(t, chromedp.Do(browser, chromedp.EmulateViewport(360, 740), chromedp.Navigate(url)))
+	inPage[bool](t, browser, `!document.querySelectorAll("details").forEach(d => d.open = true)`)
+	text := textOf(t, browser, "body")
+	for _, want := range []string{"89\nwere refused", "2\nwould have been refused", `Acme`, "Mode: report.", "203.0.113.9/32", "It has refused 2 requests."} {
+		assert.Contains(t, text, want)
+	}
+	assert.Regexp(t, `(?s)Is anything wrong\?\s+A crawl has begun on line \d+ \(Disallow: /\*/blame/\).*To do:.*What was refused\?.*Who came\?`, text)
+	assert.True(t, inPage[bool](t, browser, "document.documentElement.scrollWidth <= 360"), "it fits a phone")
+	assert.Equal(t, "grid", inPage[string](t, browser, `getComputedStyle(document.querySelector(".figures")).display`), "the site's own policy takes no style away")
+
+	firefox := testenv.Firefox(t)
+	firefox.Open(url)
+	firefox.Click("summary")
+	firefox.Click(`a[href*="site=b.test"]`)
+	eventually(t, func() bool {
+		return strings.Contains(firefox.Value(`document.title + location.pathname`), "on b.test/tools/bots")
+	})
+
 	path := filepath.Join(s.dir, "live.html")
 	out, err := exec.Command("caddy", "robots", "status", "--address", s.admin, "--html", path).CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	require.NoError(t, chromedp.Do(browser, chromedp.EmulateViewport(360, 740), chromedp.Navigate("file://"+path)))
-	for _, want := range []string{"70\nwere challenged", "Disallow: /*/blame/ is being crawled now", "Mode: report.", "203.0.113.9/32", "It has refused 2 requests."} {
-		assert.Contains(t, textOf(t, browser, "body"), want)
-	}
-	assert.True(t, inPage[bool](t, browser, "document.documentElement.scrollWidth <= 360"), "it fits a phone")
+	assert.Contains(t, corpus.ReadFile(t, path), "were refused")
+	assert.NotContains(t, corpus.ReadFile(t, path), "href=", "a link would lead nowhere")
 }
 
 func TestDashboardAndAlerts(t *testing.T) {
@@ -124,6 +182,15 @@ func TestDashboardAndAlerts(t *testing.T) {
 	for _, args := range [][]string{{"check", "rules", "../monitoring/alerts.yml", filepath.Join(s.dir, "dashboard.yml")}, {"test", "rules", "../monitoring/alerts_test.yml"}} {
 		out, err := exec.Command(promtool, args...).CombinedOutput()
 		assert.NoError(t, err, "%s", out)
+	}
+	for _, panel := range dashboard.Panels {
+		if expr := panel.Targets[0].Expr; strings.Contains(expr, `verdict!="allow"`) {
+			assert.Contains(t, expr, "enforced=", "what was only reported is not counted as refused")
+		}
+	}
+	alerted := regexp.MustCompile("^(" + strings.Join(captures(t, `kind=~?"(.*)"`, corpus.ReadFile(t, "../monitoring/alerts.yml")), "|") + ")$")
+	for _, kind := range captures(t, `Kind = "(\w+)"`, corpus.ReadFile(t, "../internal/problem/problem.go")) {
+		assert.Equal(t, kind != string(problem.OpenCrawl), alerted.MatchString(kind), "each kind that a server can have has an alert: %s", kind)
 	}
 	metrics := captures(t, `describe\("(\w+)"`, corpus.ReadFile(t, "../internal/report/metrics.go"))
 	assert.Subset(t, metrics, captures(t, `caddy_robots_(\w+)`, rules+corpus.ReadFile(t, "../monitoring/alerts.yml")))

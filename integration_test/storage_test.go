@@ -64,6 +64,9 @@ func (s *oddStorage) Store(ctx context.Context, key string, value []byte) error 
 	if s.closed.Load() && strings.HasPrefix(key, "robots/") {
 		panic("the client is closed")
 	}
+	if _, err := os.Stat(filepath.Join(s.Root, "read-only")); err == nil && strings.HasPrefix(key, "robots/") { // no file's mode stops root
+		return &fs.PathError{Op: "open", Path: key, Err: syscall.EROFS}
+	}
 	return s.Storage.Store(ctx, key, value)
 }
 

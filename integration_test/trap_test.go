@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -42,7 +43,7 @@ func (eventRecorder) UnmarshalCaddyfile(*caddyfile.Dispenser) error { return nil
 func (eventRecorder) Handle(_ context.Context, e caddy.Event) error {
 	events.Lock()
 	defer events.Unlock()
-	events.seen = append(events.seen, fmt.Sprint(e.Name(), " ", e.Data["network"]))
+	events.seen = append(events.seen, fmt.Sprint(e.Name(), " ", cmp.Or(e.Data["network"], e.Data["kind"])))
 	return nil
 }
 

@@ -1,16 +1,28 @@
 rule_files: [alerts.yml]
 tests:
-  - name: the real search engine raises an alert, and an impostor does not
+  - name: a problem that has just appeared raises an alert with its site, and one that ends soon raises none
     interval: 1m
     input_series:
-      - series: caddy_robots_decisions_total{instance="a", bot="Googlebot", category="search", identity="impostor", verdict="block", reason="disallowed", enforced="true"}
-        values: 0+5x30
-      - series: caddy_robots_decisions_total{instance="a", bot="Bingbot", category="search", identity="verified", verdict="block", reason="disallowed", enforced="true"}
-        values: 0+5x30
+      - series: caddy_robots_problem{instance="a", site="wiki.test", kind="search_engine_refused"}
+        values: _x10 1x20
+      - series: caddy_robots_problem{instance="a", site="git.test", kind="crawl"}
+        values: _x10 1x20
+      - series: caddy_robots_problem{instance="a", site="shop.test", kind="crawl"}
+        values: _x10 1x2 stale
     alert_rule_test:
-      - eval_time: 30m
+      - eval_time: 9m
+        alertname: RobotsRefusesSearchEngine
+      - eval_time: 13m
         alertname: RobotsRefusesSearchEngine
         exp_alerts:
-          - exp_labels: {instance: a, bot: Bingbot, reason: disallowed, severity: critical}
+          - exp_labels: {instance: a, site: wiki.test, kind: search_engine_refused, severity: critical}
             exp_annotations:
-              summary: The real Bingbot is being refused (disallowed), so pages may drop out of its results.
+              summary: A search engine is being refused on wiki.test, so pages may drop out of its results.
+              description: Run caddy robots status, which says what to do.
+      - eval_time: 17m
+        alertname: RobotsCrawlLasts
+        exp_alerts:
+          - exp_labels: {instance: a, site: git.test, kind: crawl, severity: info}
+            exp_annotations:
+              summary: Scrapers that pose as browsers are crawling disallowed pages on git.test.
+              description: Run caddy robots status, which says what to do.

@@ -7,25 +7,33 @@ import (
 	"cmp"
 	"container/heap"
 	"errors"
+	"io"
 	"net/http"
-	"slices"
+	"net/netip"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
+	"github.com/caddyrobots/caddy-robots/internal/bans"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
+	"github.com/caddyrobots/caddy-robots/internal/lint"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/safely"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
+	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 // A Filter narrows an audit. The zero value keeps every request.
 type Filter struct {
 	Host         string    // as [enforce.Site] gives it
 	Since, Until time.Time // Until itself is left out
+	// Network, if it is valid, is the visitor that the report is on. A replay still judges the others, who may
+	// have caused a crawl or a ban.
+	Network netip.Prefix
 }
 
 // Options say what an audit judges by. With neither Rules nor Config, it reports the
@@ -35,6 +43,8 @@ type Options struct {
 	Config Config
 	Filter Filter
 	Format *Format // nil tells the format from each line
+
+	Progress io.Writer // is given the logs' bytes as they are read; it may be nil
 }
 
 // A Config is a server's config, which requests can be replayed through.
@@ -44,39 +54,26 @@ type Config interface {
 	Route(r *http.Request) (*enforce.Policy, *http.Request)
 	// Warnings says what the replay so far has had to do without.
 	Warnings() []string
+	// Problems says what is wrong with the rules that it has used.
+	Problems() []problem.Problem
+	// Catalogue returns the bots, with those that the config defines.
+	Catalogue() *bots.Catalogue
 }
 
 // Run audits the logs, which may be in any order. One that cannot be read is warned
 // of, unless none can.
 func Run(logs []Log, options Options) (*report.Report, error) {
 	a := newAuditor(options)
-	var open []*reader
-	var failures []error
-	for _, log := range logs {
-		r, err := newReader(log, options.Format)
-		more := false
-		if err == nil {
-			more, err = r.advance(a.report)
-		}
-		if err != nil {
-			failures = append(failures, err)
-		} else if more {
-			open = append(open, r)
-		}
-	}
-	if len(open) == 0 {
-		return nil, cmp.Or(errors.Join(failures...), errors.New("the logs are empty; "+formats))
+	m := newMerger(logs, options, a.report)
+	if m.isEmpty() {
+		return nil, cmp.Or(errors.Join(m.failures...), errors.New("the logs are empty; "+formats))
 	}
 	// Reading takes as long as judging, so the two run side by side.
 	batches := make(chan []entry, 2)
 	go func() {
 		defer close(batches)
-		err := safely.Try(func() error {
-			failures = append(failures, merge(open, a.report, batches)...)
-			return nil
-		})
-		if err != nil {
-			failures = append(failures, err)
+		if err := safely.Try(func() error { m.send(batches); return nil }); err != nil {
+			m.failures = append(m.failures, err)
 		}
 	}()
 	for batch := range batches {
@@ -87,40 +84,10 @@ func Run(logs []Log, options Options) (*report.Report, error) {
 	for len(a.waiting) > 0 {
 		a.decideNext()
 	}
-	for _, err := range failures {
+	for _, err := range m.failures {
 		a.report.Warnings = append(a.report.Warnings, "A log could not be read, and the figures lack it: "+err.Error())
 	}
-	return a.finish()
-}
-
-// merge sends the entries of some logs in order of time, since the logs of several servers
-// overlap, and share bots' budgets. Of report it changes only what [reader.advance] does.
-func merge(open []*reader, report *report.Report, batches chan<- []entry) (failures []error) {
-	const batchEntries, batchBytes = 256, 1 << 20
-	byTime := func(r *reader, t time.Time) int { return r.next.Logged.Compare(t) }
-	slices.SortStableFunc(open, func(a, b *reader) int { return byTime(a, b.next.Logged) })
-	batch, size := make([]entry, 0, batchEntries), 0
-	for len(open) > 0 {
-		r := open[0]
-		batch, size = append(batch, r.next), size+r.next.size
-		if len(batch) == batchEntries || size > batchBytes {
-			batches <- batch
-			batch, size = make([]entry, 0, batchEntries), 0
-		}
-		more, err := r.advance(report)
-		if err != nil {
-			failures = append(failures, err)
-		}
-		if !more {
-			open = open[1:]
-			continue
-		}
-		i, _ := slices.BinarySearchFunc(open[1:], r.next.Logged, byTime)
-		copy(open, open[1:i+1])
-		open[i] = r
-	}
-	batches <- batch
-	return failures
+	return a.finish(), nil
 }
 
 // A line is logged when its request ends, so requests to be replayed wait in a heap to be
@@ -141,23 +108,36 @@ type auditor struct {
 	budgets *ratelimit.Memory
 	guard   *challenge.Guard // shows what the challenge would do where it is off
 	report  *report.Report
-	sent    http.Request // see rebuild
-	shapes  shapes
+	// unguarded is the report to give if the logs record no decision, and there are no rules to replay.
+	unguarded *report.Report
+	catalogue *bots.Catalogue
+	sent      http.Request // see rebuild
+	open      openRequests
 
+	read         int // how many requests
 	waiting      requests
 	waitingBytes int
 	pass         int
 	clock        time.Time // of the last decision
 
-	recorded  bool // a line had a decision
 	estimated bool // the challenge was replayed on a line without headers
 }
 
 func newAuditor(options Options) *auditor {
-	a := &auditor{Options: options, budgets: ratelimit.NewMemory(), report: report.New()}
-	a.sent.Header = make(http.Header)
-	a.report.Replayed = options.Rules != nil || options.Config != nil
-	a.policy = enforce.NewPolicy(site.Alone(options.Rules, nil), nil)
+	a := &auditor{Options: options, budgets: ratelimit.NewMemory(), catalogue: bots.Default(), open: newOpenRequests()}
+	if options.Config != nil {
+		a.catalogue = options.Config.Catalogue()
+	}
+	a.report, a.sent.Header = report.New(a.catalogue), make(http.Header)
+	if a.report.Replayed = options.Rules != nil || options.Config != nil; !a.report.Replayed {
+		a.unguarded = report.New(a.catalogue)
+	}
+	if network := options.Filter.Network; network.IsSingleIP() {
+		a.report.Visitor = report.NewVisitor(network.Addr().String())
+	} else if network.IsValid() {
+		a.report.Visitor = report.NewVisitor(network.String())
+	}
+	a.policy = enforce.NewPolicy(site.Alone(cmp.Or(options.Rules, snapshot.Empty), nil), nil)
 	a.guard = &challenge.Guard{After: challenge.DefaultAfter, Keys: challenge.FixedKeyring(""), State: challenge.NewState()}
 	return a
 }
@@ -166,7 +146,11 @@ type request struct {
 	entry
 	client      bots.Client
 	pass, order int
-	closed      bool // a Disallow line covers it
+	isWanted    bool // the report is on it, and not on another visitor
+
+	// What a replay knows of it.
+	policy *enforce.Policy
+	rule   *robots.Rule // of the wildcard group, that decides on it
 }
 
 func (a *auditor) add(e *entry) {
@@ -174,31 +158,64 @@ func (a *auditor) add(e *entry) {
 	if f := a.Filter; e.Logged.Before(f.Since) || !f.Until.IsZero() && !e.Logged.Before(f.Until) || f.Host != "" && e.Host != "" && e.Host != f.Host {
 		return
 	}
-	a.recorded = a.recorded || e.recorded != nil
-	r := request{entry: *e, client: bots.Default().Identify(e.UserAgent), pass: a.pass, order: int(a.report.Requests)}
-	a.report.Count(r.Request)
-	if e.UserAgent == source.UserAgent && e.Target == "/robots.txt" {
-		r.client = bots.Client{} // the handler's own fetch, which it does not count
+	r := request{entry: *e, client: a.catalogue.Identify(e.UserAgent), pass: a.pass, order: a.read, isWanted: true}
+	a.read++
+	isOwnFetch := e.UserAgent == source.UserAgent && e.Target == "/robots.txt" // it has only borrowed its address
+	if isOwnFetch {
+		r.client = bots.Client{}
 	}
-	r.Name = r.client.Names[0]
+	if a.report.Visitor != nil {
+		r.isWanted = !isOwnFetch && a.Filter.Network.Contains(e.addr())
+	}
+	if r.Name = r.client.Names[0]; r.isWanted {
+		a.report.Count(r.Request)
+	}
+	if d := e.recorded; d != nil {
+		bot := a.catalogue.Lookup(d.Bot)
+		d.Listed, a.unguarded = bot != nil && bot.Name == d.Bot, nil
+	}
+	if a.unguarded != nil && r.isWanted {
+		a.unguarded.Count(r.Request)
+		a.unguarded.Record(r.Request, a.withoutRules(&r))
+	}
 	switch {
 	case !a.report.Replayed:
 		a.record(&r, cmp.Or(e.recorded, &passed))
-	case e.Target == "" || a.Config == nil && r.client.IsPerson() && closedBy(a.policy, e) == nil:
+	case e.Target == "":
+		a.record(&r, &passed)
+	case a.Config == nil && r.client.IsPerson() && !r.judgeBy(a.policy):
 		a.record(&r, &passed)
 	default:
 		a.queue(new(r))
 	}
 }
 
+// withoutRules returns the decision on a request to a site that has no rules.
+func (a *auditor) withoutRules(r *request) *enforce.Decision {
+	if r.client.IsPerson() || r.Target == "" {
+		return &passed
+	}
+	request := enforce.NewRequest(a.rebuild(r), r.client)
+	request.DryRun = true
+	return new(a.policy.Decide(&request, r.Start))
+}
+
 // record adds a request and the decision on it to the report.
 func (a *auditor) record(r *request, d *enforce.Decision) {
-	refused := d.Verdict != "" && d.Verdict != enforce.Allow
-	if !a.report.Replayed && refused && d.Category == bots.Browser && d.Reason != enforce.Overload {
-		a.report.AddToLine(r.Request, r.addr(), d.Cause, d.Verdict == enforce.Challenge)
+	if v := a.report.Visitor; v != nil {
+		// A trap bans the whole /64, so a neighbour's request may be the answer.
+		isCause := d.Reason == enforce.Trap && bans.Network(r.addr()).Overlaps(a.Filter.Network)
+		if r.isWanted || isCause {
+			v.Add(r.Request, r.addr().String(), r.status, d)
+		}
+	} else {
+		a.open.add(r, d)
 	}
-	if !r.closed && (!refused || d.Verdict == enforce.Throttle || d.Reason == enforce.Overload) {
-		a.shapes.add(&r.entry)
+	if !r.isWanted {
+		return
+	}
+	if !a.report.Replayed && d.Refuses() && d.Category == bots.Browser && d.Reason != enforce.Overload {
+		a.report.AddToLine(r.Request, r.addr(), d.Cause, d)
 	}
 	a.report.Record(r.Request, d)
 }
@@ -211,7 +228,7 @@ func (a *auditor) queue(r *request) {
 		r.pass++
 	}
 	heap.Push(&a.waiting, r)
-	a.waitingBytes += r.size
+	a.waitingBytes += len(r.line)
 	for len(a.waiting) > maxWaiting || a.waitingBytes > maxWaitingBytes {
 		a.decideNext()
 	}
@@ -219,7 +236,7 @@ func (a *auditor) queue(r *request) {
 
 func (a *auditor) decideNext() {
 	r := heap.Pop(&a.waiting).(*request)
-	a.waitingBytes -= r.size
+	a.waitingBytes -= len(r.line)
 	if r.pass != a.pass {
 		a.pass, a.budgets = r.pass, ratelimit.NewMemory()
 	}
@@ -227,23 +244,38 @@ func (a *auditor) decideNext() {
 	a.replay(r)
 }
 
-func (a *auditor) finish() (*report.Report, error) {
+func (a *auditor) finish() *report.Report {
 	r := a.report
-	if !r.Replayed && !a.recorded && r.Requests > 0 {
-		return nil, errors.New("the logs record no decision of the robots directive; to replay them, give --robots or --config")
+	if u := a.unguarded; u != nil {
+		u.Lines, u.Skipped, u.FirstSkipped, u.Warnings, u.Visitor = r.Lines, r.Skipped, r.FirstSkipped, r.Warnings, r.Visitor
+		r = u
 	}
 	r.Finish()
-	r.Suggestions = a.shapes.suggest(r.Seconds, r.Requests)
+	a.open.advise(r)
+	if r.Visitor != nil {
+		r.Visitor.Finish(r)
+	}
+	if a.Config != nil {
+		r.Problems = append(r.Problems, a.Config.Problems()...)
+	} else if a.Rules != nil {
+		r.Problems = append(r.Problems, ProblemsOf(a.Rules, a.Filter.Host, a.catalogue)...)
+	}
+	r.Diagnose()
 	warn := func(applies bool, text string) {
 		if applies {
 			r.Warnings = append(r.Warnings, text)
 		}
 	}
+	warn(a.unguarded != nil && a.read > 0, "The logs record no decision of the robots directive, so they were read as those of a site without rules. "+
+		"If the site has a robots.txt, give --robots or --config.")
 	warn(r.ManySites && r.Replayed && a.Config == nil, "The logs cover several hosts, and all were judged by the one robots.txt. Choose one with --host.")
 	warn(r.Hostless && a.Filter.Host != "", "Some lines name no host, so --host kept them.")
-	warn(r.Requests == 0, "No request matches --host, --since and --until.")
+	warn(a.read == 0, "No request matches --host, --since and --until.")
 	if a.Config != nil {
 		r.Warnings = append(r.Warnings, a.Config.Warnings()...)
+	}
+	if groups, _ := cmp.Or(a.Rules, snapshot.Empty).Counts(); a.Rules != nil && groups == 0 {
+		r.Notes = append(r.Notes, "The site has no robots.txt with rules, so crawlers may fetch everything.")
 	}
 	if a.estimated {
 		r.Notes = append(r.Notes, "The log lacks requests' headers, so the figures for the challenge are an estimate: every URL that is no asset was taken for a page.")
@@ -251,7 +283,21 @@ func (a *auditor) finish() (*report.Report, error) {
 	if r.Replayed && len(r.Unidentified) > 0 {
 		r.Notes = append(r.Notes, "A replay cannot know who would have pressed the button, so people on a crawled line count as challenged.")
 	}
-	return r, nil
+	if !r.Replayed && a.unguarded == nil && len(r.Advice()) > 0 {
+		r.Notes = append(r.Notes, "The logs show only the lines that have refused someone. Give --robots or --config, so that no other line in force is suggested again.")
+	}
+	return r
+}
+
+// ProblemsOf returns what is wrong with a site's robots.txt.
+func ProblemsOf(rules *snapshot.Rules, site string, catalogue *bots.Catalogue) []problem.Problem {
+	if groups, _ := rules.Counts(); groups == 0 {
+		return nil // which is normal
+	}
+	if found := lint.Errors(rules.File, catalogue, 2); found != nil {
+		return []problem.Problem{lint.Problem(site, found)}
+	}
+	return nil
 }
 
 // requests is a [heap.Interface], earliest first.

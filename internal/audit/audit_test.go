@@ -144,7 +144,7 @@ func TestReport(t *testing.T) {
 		assert.Equal(t, []report.Count{{Name: "line 2: Disallow: /private/", Requests: 1}, {Name: "line 3: Crawl-delay: 2.5", Requests: 1}}, b.Rules)
 		assert.Equal(t, 0.4, r.RemovedShare)
 		assert.Empty(t, r.Warnings)
-		assert.Equal(t, report.Step{Start: noon, Allowed: 2, TooFast: 1}, r.Timeline.Steps[0])
+		assert.Equal(t, report.Step{Start: noon, Allowed: 2, Refusals: report.Refusals{WouldRefuse: 1, TooFast: 1}}, r.Timeline.Steps[0])
 		assert.Equal(t, report.Step{Start: noon.Add(time.Hour), Others: 1}, r.Timeline.Steps[60])
 	}
 }
@@ -200,8 +200,12 @@ func TestNamesAreBounded(t *testing.T) {
 		visits = append(visits, visit{fmt.Sprintf("Crawler%d/1", i), "/", noon, 0},
 			visit{"GPTBot", fmt.Sprint("/private/", i), noon, 0}, visit{"GPTBot", "/private/often", noon, 0})
 	}
+	for range 10 {
+		visits = append(visits, visit{"LateBot/1", "/private/", noon.Add(time.Hour), 0})
+	}
 	r := run(t, logOf(visits, visit.apache))
 	assert.Len(t, r.Bots, maxUnlisted+2)
+	assert.Contains(t, []string{r.Bots[1].Name, r.Bots[2].Name}, "LateBot", "the worst has its name, however late it comes")
 	assert.EqualValues(t, len(visits), r.BotRequests)
 	assert.Equal(t, report.Count{Name: "/private/often", Requests: 4 * maxUnlisted}, r.Bots[0].Paths[0])
 }

@@ -25,7 +25,8 @@ type entry struct {
 	location    string            // of a redirect
 	recorded    *enforce.Decision // nil if the line has none
 
-	size int // of the line, which the strings keep in memory
+	line   string  // which the other strings keep in memory
+	parser *parser // that has read it
 }
 
 // addr returns the client's address, which is invalid if the log has none.
@@ -117,11 +118,17 @@ func withoutPrefix(line string) string {
 	return line
 }
 
-// layouts are Caddy's named time formats, and those of Apache and nginx. Each also
-// reads fractions of a second. Those from firstZoneless on have no zone.
-var layouts = []string{"02/Jan/2006:15:04:05 -0700", time.RFC3339, "2006-01-02T15:04:05Z0700", "2006/01/02 15:04:05", time.DateTime, "2006-01-02T15:04:05"}
+// layouts are Caddy's named time formats, those of Apache and nginx, and those in which databases and
+// scripts write a time. Each also reads fractions of a second. Those from firstZoneless on have no zone.
+var layouts = []string{
+	"02/Jan/2006:15:04:05 -0700", time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07",
+	"2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z0700", "2006-01-02 15:04:05Z07",
+	"2006-01-02 15:04:05 Z07:00", "2006-01-02 15:04:05 Z0700", "2006-01-02 15:04:05 -0700 MST", "2006-01-02 15:04:05 UTC",
+	time.RFC1123Z, "Mon, 02 Jan 2006 15:04:05 GMT",
+	"2006/01/02 15:04:05", time.DateTime, "2006-01-02T15:04:05", "02/Jan/2006:15:04:05",
+}
 
-const firstZoneless = 3
+const firstZoneless = 13
 
 // parseTime returns the time in text, and the tick of its clock.
 func (p *parser) parseTime(text string) (_ time.Time, precision time.Duration, _ error) {
@@ -138,7 +145,7 @@ func (p *parser) parseTime(text string) (_ time.Time, precision time.Duration, _
 				return t, 0, err
 			}
 			p.layout, p.timeText, p.time, p.precision = layout, text, t, time.Second
-			if strings.Contains(text, ".") {
+			if strings.ContainsAny(text[strings.IndexByte(text, ':'):], ".,") {
 				p.precision = time.Millisecond
 			}
 			p.zoneless = p.zoneless || layout >= firstZoneless
@@ -155,7 +162,7 @@ func parseUnixTime(text string) (_ time.Time, precision time.Duration, _ error) 
 	if err != nil {
 		return time.Time{}, 0, errTime
 	}
-	if !strings.Contains(text, ".") {
+	if !strings.Contains(strings.TrimSuffix(text, ".0"), ".") { // a script may write 5 as 5.0
 		precision = time.Second
 	}
 	// Seconds, or thousandths, millionths or billionths of them.

@@ -129,8 +129,11 @@ func number(text string) int64 {
 	if text == "" {
 		return 0
 	}
-	n, _ := strconv.ParseInt(text, 10, 48)
-	return max(n, 0)
+	const largest = 1 << 47
+	if n, _ := strconv.ParseFloat(text, 64); n > 0 && n < largest { // an export may write 1000 as 1000.0
+		return int64(n)
+	}
+	return 0
 }
 
 // scale returns the duration that a number of some unit is, or zero.

@@ -1,9 +1,13 @@
 package audit
 
 import (
+	"bytes"
+	"encoding/base64"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -16,6 +20,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/corpus"
 )
 
@@ -51,7 +56,7 @@ func TestEveryFormatGivesTheSameResult(t *testing.T) {
 			assert.Contains(t, []float64{0, 10}, float64(int(r.Seconds*1000+0.5)), name)
 
 			reader, _ := newReader(Log{Reader: strings.NewReader(text)}, nil)
-			_, _ = reader.advance(report.New())
+			_, _ = reader.advance(new(report.Report))
 			assert.Equal(t, !strings.Contains(path, "hostname"), reader.next.addr().String() == "192.0.2.10", name)
 		}
 	}
@@ -118,32 +123,101 @@ func TestHiddenCrawl(t *testing.T) {
 	assert.Empty(t, r.Suggestions, "the line is closed already")
 }
 
-func TestSuggestions(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	suggested := func(arrivals bool) (patterns []string) {
-		var log strings.Builder
-		for n := range 5000 {
-			kind := []struct {
-				target string
-				took   float64
-			}{
-				{"/org/repo/blame/%d", 2}, {"/wiki/A%d?action=history", 1}, {"/reports/%d", 0.7}, {"/shop/?colour=%d", 0.5}, {"/cheap/?sort=%d", 0.001},
-				{"/wiki/A%d", 0.3}, {"/index.php?title=A%d", 0.3}, {"/view.php?thread=%d", 0.3}, {"/w/load.php?lang=en&modules=%d", 1}, {"/search?q=same%.0d", 1},
-			}[rng.IntN(10)]
-			number, referer := n, "-"
-			if strings.Contains(kind.target, "same") {
-				number = 0
-			}
-			if arrivals && kind.took == 0.3 && n%10 == 0 {
-				referer = "https://www.google.com/"
-			}
-			log.WriteString(hit(n, fmt.Sprintf(kind.target, number), referer, kind.took))
+func TestNumbersAndTimesAsExportsWriteThem(t *testing.T) {
+	const line = `{"time":%s,"remote_addr":"192.0.2.1","request":"GET /private/ HTTP/1.1","status":200.0,"body_bytes_sent":%s,"http_user_agent":"GPTBot"}`
+	for _, ts := range []string{
+		`"2026-12-01 12:00:00+00:00"`, `"2026-12-01 13:00:00+01"`, `"2026-12-01 07:00:00.000-0500"`, `"2026-12-01 12:00:00Z"`, `"2026-12-01 14:00:00 +0200"`,
+		`"2026-12-01 12:00:00 UTC"`, `"2026-12-01 13:00:00 +0100 CET"`, `"2026-12-01T12:00:00,000+00:00"`, `"Tue, 01 Dec 2026 12:00:00 GMT"`, fmt.Sprint(noon.Unix(), ".0"),
+	} {
+		for _, size := range []string{"1000", "1000.0", "1e3", `"1000.0"`} {
+			r := run(t, fmt.Sprintf(line, ts, size))
+			assert.Equal(t, noon, r.From.UTC(), ts)
+			assert.EqualValues(t, 1000, r.Bytes, size)
+			assert.Empty(t, r.Warnings, ts)
 		}
-		for _, s := range run(t, log.String()).Suggestions {
-			patterns = append(patterns, s.Pattern)
-		}
-		return patterns
 	}
-	assert.Equal(t, []string{"/*/blame/", "/*?action=history", "/*?colour="}, suggested(false))
-	assert.Equal(t, []string{"/*/blame/", "/*?action=history", "/reports/", "/*?colour="}, suggested(true), "arrivals show where the content is")
+}
+
+func TestCompressedByRealPrograms(t *testing.T) {
+	clean := logOf(sample, visit.caddy)
+	for _, name := range []string{"gzip", "zstd", "pzstd", "xz", "bzip2"} {
+		cmd := exec.Command(testenv.Program(t, name), "-c")
+		cmd.Stdin = strings.NewReader(clean)
+		packed, err := cmd.Output()
+		require.NoError(t, err)
+		assert.Equal(t, run(t, clean), run(t, string(packed)), name)
+		assert.Equal(t, run(t, clean+clean).Requests, run(t, string(packed)+string(packed)).Requests, "%s, joined", name)
+	}
+	_, err := try("PK\x03\x04\x00\x00{\xff\xfe")
+	assert.ErrorContains(t, err, "log0: not text, and not compressed with gzip, zstd, xz or bzip2")
+	assert.Equal(t, run(t, clean), run(t, "\x00\x00\x00\x00"+clean), "after copytruncate")
+}
+
+// A watchedLog counts the logs that have been begun and not finished.
+type watchedLog struct {
+	*bytes.Reader
+	open, most *int
+}
+
+func (l watchedLog) Read(p []byte) (int, error) {
+	if l.Len() == int(l.Size()) {
+		*l.open++
+		*l.most = max(*l.most, *l.open)
+	}
+	n, err := l.Reader.Read(p)
+	if n > 0 && l.Len() == 0 {
+		*l.open--
+	}
+	return n, err
+}
+
+func (l watchedLog) Seek(offset int64, whence int) (int64, error) {
+	if whence == io.SeekStart && l.Len() > 0 {
+		*l.open--
+	}
+	return l.Reader.Seek(offset, whence)
+}
+
+func TestManyLogsAreNotAllOpenAtOnce(t *testing.T) {
+	testenv.Slow(t)
+	const files, each = 70, 250
+	visits, rng := crawl(files*each, time.Second), rand.NewChaCha8([32]byte{})
+	for i := range visits {
+		noise := make([]byte, 2*bufferSize/each) // so that no log fits in a buffer
+		_, _ = rng.Read(noise)
+		visits[i].target = "/" + base64.RawURLEncoding.EncodeToString(noise)
+	}
+	whole := run(t, logOf(visits, visit.caddy))
+	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(usualWindow), zstd.WithSingleSegment(false))
+	for name, test := range map[string]struct {
+		fileOf func(i int) int
+		isZstd bool
+		most   int
+	}{
+		"one after another":    {func(i int) int { return i / each }, true, 2},
+		"side by side":         {func(i int) int { return i % files }, true, maxOpenUnpacks/usualWindow + 1},
+		"plain, side by side ": {func(i int) int { return i % files }, false, maxOpenLogs + 1},
+	} {
+		var parts [files][]visit
+		for i, v := range visits {
+			parts[test.fileOf(i)] = append(parts[test.fileOf(i)], v)
+		}
+		var logs []Log
+		var open, most int
+		for _, part := range parts {
+			data := bytes.NewBufferString(logOf(part, visit.caddy))
+			if text := data.String(); test.isZstd {
+				data.Reset()
+				packer.Reset(data)
+				_, _ = packer.Write([]byte(text))
+				require.NoError(t, packer.Close())
+			}
+			logs = append(logs, Log{Reader: watchedLog{bytes.NewReader(data.Bytes()), &open, &most}})
+		}
+		r, err := Run(logs, Options{Rules: rules})
+		require.NoError(t, err)
+		assert.LessOrEqual(t, most, test.most, name)
+		assert.Equal(t, []int{whole.Lines, 0}, []int{r.Lines, len(r.Warnings)}, name)
+		assert.Equal(t, whole.Timeline, r.Timeline, name)
+	}
 }

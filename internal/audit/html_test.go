@@ -47,7 +47,7 @@ func TestPageInChromium(t *testing.T) {
 	assert.Equal(t, "0", evaluate(`document.querySelectorAll("script, img, link").length`))
 	assert.Zero(t, others.Load(), "the page needs nothing else")
 	assert.Equal(t, "true", evaluate("document.documentElement.scrollWidth <= 360"), "it fits a phone")
-	assert.Equal(t, "true,true,true", evaluate(`[...document.querySelectorAll(".bar .disallowed")].map(bar => bar.offsetWidth > 10)`))
+	assert.Equal(t, "true,true,true", evaluate(`[...document.querySelectorAll(".bar .would")].map(bar => bar.offsetWidth > 10)`))
 
 	for scheme, background := range map[string]string{"light": "rgb(246, 247, 249)", "dark": "rgb(18, 21, 27)"} {
 		_, err := chromedp.Call(browser, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{

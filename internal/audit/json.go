@@ -107,9 +107,6 @@ func readDecision(object gjson.Result) *enforce.Decision {
 		Verdict: enforce.Verdict(text("verdict")), Reason: enforce.Reason(text("reason")), Enforced: object.Get("enforced").Bool(),
 		Cause: enforce.Cause{Key: text("rule"), Line: int(object.Get("line").Int())},
 	}
-	if b := bots.Default().Lookup(d.Bot); b != nil && b.Name == d.Bot {
-		d.Listed = true
-	}
 	if _, err := bots.ParseCategory(string(d.Category)); err != nil || d.Verdict == "" {
 		return nil
 	}

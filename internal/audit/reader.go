@@ -3,13 +3,12 @@ package audit
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -21,7 +20,8 @@ const (
 	maxLine    = 4 << 20 // Caddy accepts a megabyte of headers, and JSON may escape them
 )
 
-// A Log is an access log, perhaps compressed with gzip or zstd.
+// A Log is an access log, perhaps compressed. If it is an [io.Seeker], it takes memory only while
+// the audit is at its time.
 type Log struct {
 	Name string
 	io.Reader
@@ -30,43 +30,31 @@ type Log struct {
 
 // A reader yields the entries of one log.
 type reader struct {
-	name    string
-	lines   *bufio.Scanner
-	parser  parser
-	number  int
-	overran bool // the current line is too long, and is being dropped
-	entries int
-	agents  int                 // entries with a User-Agent
-	masked  int                 // entries whose address is masked or hashed
-	problem *report.SkippedLine // the first line that could not be read
+	name     string
+	lines    *bufio.Scanner
+	parser   *parser
+	memory   int // that unpacking takes
+	number   int
+	overran  bool // the current line is too long, and is being dropped
+	isBinary bool
+	entries  int
+	agents   int                 // entries with a User-Agent
+	masked   int                 // entries whose address is masked or hashed
+	problem  *report.SkippedLine // the first line that could not be read
 
 	next entry // set by advance
 }
 
 func newReader(log Log, format *Format) (*reader, error) {
-	if log.Err != nil {
-		return nil, log.Err
-	}
-	in := bufio.NewReaderSize(log.Reader, bufferSize)
-	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", log.Name, err)
-		}
-		in = bufio.NewReaderSize(unzipped, bufferSize)
-	}
-	if magic, _ := in.Peek(4); string(magic) == "\x28\xb5\x2f\xfd" {
-		// With one decoder it starts no goroutine, and so needs no Close.
-		unzipped, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", log.Name, err)
-		}
-		in = bufio.NewReaderSize(unzipped, bufferSize)
+	content, memory, err := unpack(bufio.NewReaderSize(log.Reader, bufferSize))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", log.Name, err)
 	}
 	// Windows PowerShell redirects output as UTF-16.
-	in = bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), bufferSize)
+	in := bufio.NewReaderSize(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), bufferSize)
 	head, _ := in.Peek(bufferSize) // the next read meets the same error
-	r := &reader{name: log.Name, lines: bufio.NewScanner(in), parser: parser{format: format, unit: guessUnit(head)}}
+	r := &reader{name: log.Name, lines: bufio.NewScanner(in), parser: &parser{format: format, unit: guessUnit(head)}, memory: memory}
+	r.isBinary = bytes.IndexByte(head, 0) >= 0 && !utf8.Valid(head)
 	r.lines.Buffer(make([]byte, bufferSize/4), 2*maxLine)
 	r.lines.Split(r.split)
 	return r, nil
@@ -100,19 +88,21 @@ func (r *reader) split(data []byte, atEOF bool) (advance int, token []byte, err 
 	return min(advance, len(data)), token, nil
 }
 
+func (r *reader) head() *entry { return &r.next }
+
 // advance moves to the next entry, counting lines in tally, and reports whether
 // there is one.
 func (r *reader) advance(tally *report.Report) (bool, error) {
 	for r.lines.Scan() {
 		r.number++
-		line := r.lines.Text()
+		line := strings.TrimLeft(r.lines.Text(), "\x00") // logrotate's copytruncate can leave a hole
 		if trimmed := strings.Trim(line, " \t\x1a\ufeff"); len(trimmed) <= 2 && strings.Trim(trimmed, "[]") == "" {
 			continue
 		}
 		tally.Lines++
 		var err error
 		if r.next, err = r.parser.parse(line); err == nil {
-			r.next.size = len(line)
+			r.next.line, r.next.parser = line, r.parser
 			r.note(&r.next)
 			return true, nil
 		}
@@ -130,6 +120,8 @@ func (r *reader) advance(tally *report.Report) (bool, error) {
 		tally.Warnings = append(tally.Warnings, fmt.Sprintf("%s is cut off after line %d; the figures cover what could be read.", r.name, r.number))
 	case err != nil:
 		return false, fmt.Errorf("%s: after line %d: %w", r.name, r.number, err)
+	case r.entries == 0 && r.isBinary:
+		return false, fmt.Errorf("%s: not text, and not compressed with gzip, zstd, xz or bzip2; unpack it first, or pipe it in", r.name)
 	case r.entries == 0 && r.problem != nil:
 		return false, fmt.Errorf("%s:%d: %s, and no other line is readable either; %s", r.name, r.problem.Line, r.problem.Cause, formats)
 	}

@@ -19,14 +19,19 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// closedBy returns the Disallow line of a policy's wildcard group that covers a
-// request, or nil.
-func closedBy(p *enforce.Policy, e *entry) *robots.Rule {
+// judgeBy notes the policy that a request meets, and reports whether a Disallow line of its wildcard
+// group covers the request.
+func (r *request) judgeBy(p *enforce.Policy) (isClosed bool) {
 	var buf [256]byte
-	if m := p.Rules.Find(site.Query{}).Wildcard().Match(robots.NewTarget(e.Target, buf[:])); !m.Allowed() {
-		return m.Rule
-	}
-	return nil
+	r.policy, r.rule = p, p.Rules.Find(site.Query{}).Wildcard().Match(robots.NewTarget(r.Target, buf[:])).Rule
+	return r.isClosed()
+}
+
+func (r *request) isClosed() bool { return r.rule != nil && !r.rule.Allow }
+
+// isOpenedOnPurpose reports whether an Allow line for some paths covers the request.
+func (r *request) isOpenedOnPurpose() bool {
+	return r.rule != nil && r.rule.Allow && r.rule.Value != "/"
 }
 
 // replay decides on a request as the handler would have.
@@ -43,7 +48,7 @@ func (a *auditor) replay(r *request) {
 	request.Slack, request.Secure = r.slack, !r.plainHTTP || sent.Header.Get("X-Forwarded-Proto") == "https"
 	// The log may know who it was, from an address that a replay cannot check.
 	if d := r.recorded; d != nil && d.Listed {
-		request.Client, request.Identity = bots.Client{Bot: bots.Default().Lookup(d.Bot)}, d.Identity
+		request.Client, request.Identity = bots.Client{Bot: a.catalogue.Lookup(d.Bot)}, d.Identity
 	}
 	policy.Budgets = replayStore{a.budgets, r.location != ""}
 	d := policy.Decide(&request, r.Start)
@@ -55,12 +60,12 @@ func (a *auditor) replay(r *request) {
 	} else if d.Watches() && r.status/100 == 3 && r.status != http.StatusNotModified {
 		policy.Redirected(&d, request.Site, r.Target, r.location, r.Start)
 	}
-	if rule := closedBy(policy, &r.entry); rule != nil {
-		r.closed = true
-		if d.Bot == "" {
-			a.estimated = a.estimated || r.headers == ""
-			r.Hidden = d.Verdict == "" && a.wouldChallenge(*policy, request, r)
-			a.report.AddToLine(r.Request, r.addr(), enforce.Cause{Key: rule.String(), Line: rule.Line}, d.Verdict == enforce.Challenge || r.Hidden)
+	d.Enforced = false // nothing that a replay decides has happened
+	if isClosed := r.judgeBy(policy); isClosed && d.Bot == "" {
+		a.estimated = a.estimated || r.headers == ""
+		r.Hidden = d.Verdict == "" && a.wouldChallenge(*policy, request, r)
+		if r.isWanted {
+			a.report.AddToLine(r.Request, r.addr(), enforce.Cause{Key: r.rule.String(), Line: r.rule.Line}, &d)
 		}
 	}
 	a.record(r, &d)

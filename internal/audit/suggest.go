@@ -2,184 +2,209 @@ package audit
 
 import (
 	"cmp"
-	"fmt"
-	"hash/maphash"
-	"maps"
-	"net/http"
 	"slices"
-	"strings"
-
-	"github.com/axiomhq/hyperloglog"
 
 	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 const (
-	keptShapes, keptMixes = 500, 5000
-	maxProtected          = 200_000
-	maxSuggestions        = 20
+	maxSuggestions, maxOpenCrawls = 20, 10
 
-	// A shape looks crawled if it has this many different targets, and few repeats.
-	minTargets, maxRepeats = 20, 5
-	minShare               = 0.01
+	// A shape is worth closing with this many different targets, and this share of its site's cost.
+	minTargets, minShare = 20, 0.01
+	// People read many different pages too, so an open crawl needs more of both.
+	minCrawlTargets, minCrawlShare = 50, 0.1
 	// With this many arrivals from search engines, a log shows where the content is.
 	minArrivals = 10
 )
 
-// A cost is some requests and the time that they took.
-type cost struct {
-	requests uint64
-	seconds  float64
-}
-
-func (c *cost) add(other cost) {
-	c.requests, c.seconds = c.requests+other.requests, c.seconds+other.seconds
-}
-func (c cost) mean() float64 { return c.seconds / float64(max(c.requests, 1)) }
-
-func (c cost) compare(other cost) int {
-	return cmp.Or(cmp.Compare(c.seconds, other.seconds), cmp.Compare(c.requests, other.requests))
-}
-
-// shapes gathers the open requests by their shapes, in bounded memory. The zero value is empty.
-type shapes struct {
-	tallies   map[uint64]*tally // by the hash of the shape
-	mixes     map[uint64]*mix
-	protected map[uint64]bool // the shapes of assets, and of arrivals from search engines
-	arrivals  cost
-}
-
-// A tally is what is known of one shape.
-type tally struct {
-	shape
+// A group is the mixes that have one shape.
+type group struct {
+	siteShape
 	cost
-	alone   uint64 // requests in which it was a script's only parameter, and so named the content
-	targets *hyperloglog.Sketch
+	mixes []*mix
 }
 
-// A mix is the requests that have the same shapes. From mixes it can be told what a shape
-// adds to those that were chosen before it.
-type mix struct {
-	cost
-	shapes []uint64
-}
-
-var seed = maphash.MakeSeed()
-
-func (s *shapes) add(e *entry) {
-	if e.method != http.MethodGet && e.method != http.MethodHead {
-		return
-	}
-	if s.tallies == nil {
-		s.tallies, s.mixes, s.protected = make(map[uint64]*tally), make(map[uint64]*mix), make(map[uint64]bool)
-	}
-	spent, arrived := cost{1, e.Took.Seconds()}, isFromSearch(e.referer)
-	if arrived && e.Target != "/" {
-		s.arrivals.add(spent)
-	}
-	if arrived || e.isAsset() {
-		for shape := range shapesOf(e.Target) {
-			if len(s.protected) < maxProtected {
-				s.protected[maphash.Comparable(seed, shape)] = true
+// groupsOf returns the groups of some mixes that are worth a look, the costliest first. Of equals it
+// prefers a known view, and then the narrower pattern.
+func groupsOf(mixes []*mix) []*group {
+	var all []*group
+	index := make(map[siteShape]*group)
+	for _, m := range mixes {
+		for _, shape := range m.shapes {
+			key := siteShape{m.site, shape}
+			if index[key] == nil {
+				index[key] = &group{siteShape: key}
+				all = append(all, index[key])
 			}
+			index[key].add(m.cost)
+			index[key].mixes = append(index[key].mixes, m)
 		}
-		return
 	}
-
-	path, query, _ := strings.Cut(e.Target, "?")
-	isAlone := !strings.Contains(query, "&") && (path == "/" || strings.Contains(path[strings.LastIndexByte(path, '/')+1:], "."))
-	hashes, sum := make([]uint64, 0, maxShapes), uint64(0)
-	for shape := range shapesOf(e.Target) {
-		hash := maphash.Comparable(seed, shape)
-		if slices.Contains(hashes, hash) {
-			continue
+	all = slices.DeleteFunc(all, func(g *group) bool { return g.requests < minTargets || g.shareOf(g.site.whole) < minShare })
+	slices.SortStableFunc(all, func(a, b *group) int {
+		if order := b.compare(a.cost); order != 0 || a.isView() == b.isView() {
+			return cmp.Or(order, cmp.Compare(len(b.pattern()), len(a.pattern())))
+		} else if a.isView() {
+			return -1
 		}
-		t := s.tally(hash, shape)
-		t.add(spent)
-		t.targets.InsertHash(maphash.String(seed, e.Target))
-		if isAlone && shape.isParameter() {
-			t.alone++
-		}
-		hashes, sum = append(hashes, hash), sum+hash
-	}
-	if s.mixes[sum] == nil {
-		prune(s.mixes, keptMixes, func(m *mix) cost { return m.cost })
-		s.mixes[sum] = &mix{shapes: slices.Clone(hashes)}
-	}
-	s.mixes[sum].add(spent)
+		return 1
+	})
+	return all
 }
 
-func (s *shapes) tally(hash uint64, shape shape) *tally {
-	if s.tallies[hash] == nil {
-		prune(s.tallies, keptShapes, func(t *tally) cost { return t.cost })
-		shape.word = strings.Clone(shape.word)
-		s.tallies[hash] = &tally{shape: shape, targets: hyperloglog.New()}
+func (g *group) sum() *traffic {
+	sum := newTraffic()
+	for _, m := range g.mixes {
+		sum.merge(m.traffic)
 	}
-	return s.tallies[hash]
+	return sum
 }
 
-// prune drops all but the costliest entries, once there are twice as many as it keeps.
-func prune[V any](table map[uint64]V, keep int, costOf func(V) cost) {
-	if len(table) >= 2*keep {
-		for _, key := range slices.SortedFunc(maps.Keys(table), func(a, b uint64) int { return costOf(table[b]).compare(costOf(table[a])) })[keep:] {
-			delete(table, key)
+// without returns the mixes that are not in the group.
+func (g *group) without(mixes []*mix) []*mix {
+	return slices.DeleteFunc(mixes, func(m *mix) bool { return m.site == g.site && slices.Contains(m.shapes, g.shape) })
+}
+
+// advise adds to a report what to close, and the crawls of what should stay open.
+func (o *openRequests) advise(r *report.Report) {
+	whole, inForce := cost{r.Requests, r.Seconds}, make(map[*siteFacts]*robots.Group)
+	for _, site := range o.sites {
+		inForce[site] = disallowing(site.lines)
+	}
+	var mixes []*mix
+	for _, key := range o.costliestFirst() {
+		// A browser passes a line without a trace in the log, unless the challenge stops it.
+		if m := o.mixes[key]; !closesAll(inForce[m.site], m.examples) {
+			mixes = append(mixes, m)
 		}
 	}
+	presets := o.presets.fitting(inForce)
+	for _, p := range presets {
+		r.Presets = append(r.Presets, report.Preset{Preset: p.name, Base: p.base, Traffic: p.describe(p.site.name, whole), NeedsChallenge: p.site.needsChallenge(p.traffic)})
+	}
+
+	for len(r.Suggestions) < maxSuggestions {
+		groups := groupsOf(mixes)
+		i := slices.IndexFunc(groups, o.maySuggest)
+		if i < 0 {
+			break
+		}
+		r.Suggestions, mixes = append(r.Suggestions, groups[i].suggestion(r, whole, presets)), groups[i].without(mixes)
+	}
+	mixes = slices.DeleteFunc(mixes, func(m *mix) bool { return presetFor(presets, m.site, m.examples) != "" })
+	for len(r.OpenCrawls) < maxOpenCrawls {
+		g := openCrawl(groupsOf(mixes))
+		if g == nil {
+			break
+		}
+		crawl := report.OpenCrawl{Pattern: g.pattern(), Traffic: g.sum().describe(g.site.name, whole), IsGuarded: g.site.hasGate}
+		r.OpenCrawls, mixes = append(r.OpenCrawls, crawl), g.without(mixes)
+	}
+}
+
+func disallowing(patterns []string) *robots.Group {
+	return robots.Parse(robots.Parse("").DisallowEverywhere(patterns)).Wildcard()
+}
+
+func closesAll(rules *robots.Group, targets []string) bool {
+	return len(targets) > 0 && !slices.ContainsFunc(targets, func(target string) bool { return rules.Match(robots.NewTarget(target, nil)).Allowed() })
+}
+
+func (s *siteFacts) needsChallenge(t *traffic) bool {
+	return !s.hasChallenge && 2*t.unnamed > t.requests
+}
+
+func (g *group) suggestion(r *report.Report, whole cost, presets []*presetTrial) report.Suggestion {
+	sum := g.sum()
+	s := report.Suggestion{
+		Pattern: g.pattern(), Traffic: sum.describe(g.site.name, whole), NeedsChallenge: g.site.needsChallenge(sum),
+		Preset: presetFor(presets, g.site, sum.examples), Misses: []string{},
+	}
+	for _, bot := range sum.ownGroups.First(maxClients) {
+		s.Misses = append(s.Misses, bot.Name)
+		if slices.ContainsFunc(r.Bots, func(b *report.Bot) bool { return b.Listed && b.Name == bot.Name }) {
+			s.Reach = append(s.Reach, bot.Name)
+		}
+	}
+	return s
 }
 
 // maySuggest reports whether a shape looks crawled, and surely is not the site's content.
-func (s *shapes) maySuggest(hash uint64, t *tally) bool {
-	switch targets := t.targets.Estimate(); {
-	case s.protected[hash] || len(s.protected) >= maxProtected || targets < minTargets || t.requests > maxRepeats*targets:
+func (o *openRequests) maySuggest(g *group) bool {
+	switch {
+	case g.shape == anyPage || g.namesContent() || o.protected[g.hash()] || len(o.protected) >= maxProtected:
 		return false
-	case t.isView():
-		return true
-	case t.isParameter():
-		return !contentWords[strings.ToLower(t.word)] && t.alone == 0
+	case g.isView():
+		return g.sum().isVaried(minTargets)
+	case g.isAction():
+		return false
+	case g.isParameter():
+		return g.onlyVaries() && g.sum().isVaried(minTargets)
 	}
-	return s.arrivals.requests >= minArrivals && t.mean() >= s.arrivals.mean()
+	// It is a directory that costs far more than the pages which people find, and where none of them arrives.
+	arrivals := g.site.arrivals
+	return arrivals.requests >= minArrivals && g.mean() > 2*arrivals.mean() && g.sum().isVaried(minTargets)
 }
 
-// suggest chooses the shape that saves most, again and again.
-func (s *shapes) suggest(seconds float64, requests uint64) []report.Suggestion {
-	maps.DeleteFunc(s.tallies, func(hash uint64, t *tally) bool { return !s.maySuggest(hash, t) })
-	chosen := []report.Suggestion{}
-	for len(chosen) < maxSuggestions {
-		best, saved := s.costliest()
-		next := report.Suggestion{Requests: saved.requests, Seconds: saved.seconds, Share: float64(saved.requests) / float64(max(requests, 1))}
-		if seconds > 0 {
-			next.Share = saved.seconds / seconds
+// onlyVaries reports whether a parameter that is not known only varies some content, and names none. That shows
+// if it stands on many paths, or among filters with a few values each, whose combinations make the many URLs.
+func (g *group) onlyVaries() bool {
+	values := make(map[shape]*few)
+	for _, m := range g.mixes {
+		if m.isScript {
+			return false
 		}
-		if next.Share < minShare {
-			break
-		}
-		next.Pattern, next.Targets = s.tallies[best].pattern(), min(s.tallies[best].targets.Estimate(), saved.requests)
-		chosen = append(chosen, next)
-		maps.DeleteFunc(s.mixes, func(_ uint64, m *mix) bool { return slices.Contains(m.shapes, best) })
-	}
-	return chosen
-}
-
-// costliest returns the shape that the remaining requests spend most on. Of equals it
-// prefers a known view, and then the narrower pattern.
-func (s *shapes) costliest() (best uint64, saved cost) {
-	costs := make(map[uint64]*cost)
-	for _, key := range slices.Sorted(maps.Keys(s.mixes)) { // in one order, so that equal sums are equal
-		for _, hash := range s.mixes[key].shapes {
-			if s.tallies[hash] != nil {
-				costs[hash] = cmp.Or(costs[hash], new(cost))
-				costs[hash].add(s.mixes[key].cost)
+		for i, shape := range m.shapes {
+			values[shape] = cmp.Or(values[shape], new(few))
+			for _, hash := range m.values[i] {
+				values[shape].add(hash)
 			}
 		}
 	}
-	rank := func(hash uint64) string {
-		t := s.tallies[hash]
-		return fmt.Sprintf("%t %03d %s", t.isView(), len(t.pattern()), t.pattern())
+	if paths := len(*values[anyPage]); paths >= minTargets {
+		return true
 	}
-	for hash, c := range costs {
-		if order := c.compare(saved); order > 0 || order == 0 && rank(hash) > rank(best) {
-			best, saved = hash, *c
+	targets := g.sum().countTargets()
+	for shape, seen := range values {
+		if namesOne := len(*seen) == manyValues || uint64(2*len(*seen)) > targets; shape.isParameter() && !shape.isView() && (namesOne || shape.namesContent() && !isPager(shape)) {
+			return false
 		}
 	}
-	return best, saved
+	return true
+}
+
+func isPager(s shape) bool { return s.word == "page" || s.word == "paged" }
+
+// openCrawl returns the costliest crawl among some groups, or nil. Of the shapes that cover most
+// of it, the narrowest says best what is being crawled.
+func openCrawl(groups []*group) *group {
+	groups = slices.DeleteFunc(groups, func(g *group) bool { return g.shareOf(g.site.whole) < minCrawlShare })
+	var best *group
+	for _, g := range groups {
+		isNarrower := best != nil && g.site == best.site && len(g.pattern()) > len(best.pattern()) && (best.shape == anyPage || g.isWithin(best))
+		if (best == nil || isNarrower) && g.looksCrawled() {
+			best = g
+		}
+	}
+	return best
+}
+
+// isWithin reports whether a group has most of the requests of another.
+func (g *group) isWithin(wider *group) bool {
+	var shared cost
+	for _, m := range g.mixes {
+		if slices.Contains(m.shapes, wider.shape) {
+			shared.add(m.cost)
+		}
+	}
+	return shared.shareOf(wider.cost) >= 0.8
+}
+
+// looksCrawled tells a crawl from many readers. Readers follow links, and go to the same pages as each other.
+func (g *group) looksCrawled() bool {
+	sum := g.sum()
+	hardlyRepeats := 4*sum.requests <= 5*sum.countTargets() && sum.requests >= 4*minCrawlTargets
+	return sum.isVaried(minCrawlTargets) && (2*sum.referred < sum.requests || hardlyRepeats)
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
@@ -59,14 +59,13 @@ func TestCrawlBeginsAndEnds(t *testing.T) {
 	}
 	assert.Equal(t, 30, passed)
 	assert.False(t, g.Asks(&Hit{Pattern: "/b"}, now))
-	kinds := func(after time.Duration) (kinds []NoticeKind) {
-		for _, n := range g.State.Poll(now.Add(after)) {
-			kinds = append(kinds, n.Kind)
-		}
-		return kinds
+	assert.Equal(t, problem.Crawl, g.State.Problems(now)[0].Kind)
+	for after, isCrawled := range []bool{true, false} {
+		notices := g.State.Poll(now.Add(time.Duration(59+after) * time.Second))
+		require.Len(t, notices, 1)
+		assert.Equal(t, isCrawled, notices[0].Crawled)
 	}
-	assert.Equal(t, []NoticeKind{Began}, kinds(59*time.Second))
-	assert.Equal(t, []NoticeKind{Ended}, kinds(time.Minute))
+	assert.Empty(t, g.State.Problems(now))
 	assert.False(t, g.Count(&Hit{Pattern: "/a"}, now.Add(time.Minute)))
 }
 
@@ -146,7 +145,7 @@ func TestKeysAreSharedOnceRedisIsBack(t *testing.T) {
 		start := func(storage source.Storage, share Share) *Guard {
 			g := newGuard(0)
 			g.Keys = NewKeyring()
-			go g.Keys.Sync(t.Context(), storage, share, zap.NewNop())
+			go g.Keys.Sync(t.Context(), storage, share)
 			synctest.Wait()
 			return g
 		}
@@ -161,4 +160,19 @@ func TestKeysAreSharedOnceRedisIsBack(t *testing.T) {
 			assert.True(t, g.accepts(early, time.Now()) && g.accepts(late, time.Now()))
 		}
 	})
+}
+
+func TestPeopleAreNoticedAfterALargeCrawl(t *testing.T) {
+	g, now := newGuard(0), time.Now()
+	for i := range 1000 {
+		g.Count(&Hit{Pattern: "/a", Target: fmt.Sprint(i)}, now)
+	}
+	now = now.Add(2 * time.Hour)
+	for range 20 {
+		assert.Empty(t, g.State.Problems(now))
+		g.Count(&Hit{Pattern: "/a"}, now)
+		g.Count(&Hit{Pattern: "/a", Clicked: true}, now)
+	}
+	assert.Equal(t, problem.PeopleSeeButton, g.State.Problems(now.Add(time.Hour))[0].Kind)
+	assert.Empty(t, g.State.Problems(now.Add(2*time.Hour)))
 }

@@ -14,8 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
-
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
@@ -43,10 +42,11 @@ func sign(key []byte, site string, pass [passSize]byte) []byte {
 // A Keyring holds the key that signs passes, and a few earlier ones that still open
 // them. It is safe for concurrent use.
 type Keyring struct {
-	keys   atomic.Pointer[[][]byte] // the one that signs first
-	loaded atomic.Bool
-	misses chan struct{}
-	opened [1024]atomic.Uint64 // hashes of passes whose signatures were good
+	keys    atomic.Pointer[[][]byte] // the one that signs first
+	loaded  atomic.Bool
+	misses  chan struct{}
+	failure atomic.Pointer[error] // of the last sync
+	opened  [1024]atomic.Uint64   // hashes of passes whose signatures were good
 }
 
 // NewKeyring returns a ring with a random key, which serves until Sync finds a better.
@@ -96,19 +96,16 @@ type Share func(ctx context.Context, offer []byte) ([]byte, error)
 
 // Sync keeps the ring's keys in storage and, unless share is nil, the same as the
 // other instances', until ctx ends.
-func (r *Keyring) Sync(ctx context.Context, storage source.Storage, share Share, log *zap.Logger) {
-	for failing := false; ; {
+func (r *Keyring) Sync(ctx context.Context, storage source.Storage, share Share) {
+	for {
 		err := r.syncOnce(ctx, storage, share)
 		if ctx.Err() != nil {
 			return
 		}
 		r.loaded.Store(true)
-		if err != nil && !failing {
-			log.Warn("the key that signs passes cannot be stored or shared; people may have to click again after a restart or on another instance",
-				zap.Error(err), zap.String("fix", "repair the cause, or set secret in the global robots block"))
-		}
+		r.failure.Store(&err)
 		wait := syncSeldom
-		if failing = err != nil; failing {
+		if err != nil {
 			wait = 0
 		}
 		select {
@@ -121,6 +118,18 @@ func (r *Keyring) Sync(ctx context.Context, storage source.Storage, share Share,
 		case <-time.After(wait):
 		}
 	}
+}
+
+// Problems returns the failure of the last sync, if it failed.
+func (r *Keyring) Problems() []problem.Problem {
+	failure := r.failure.Load()
+	if failure == nil || *failure == nil {
+		return nil
+	}
+	return []problem.Problem{{
+		Kind: problem.KeyNotKept, Fix: "repair the cause, or set secret in the global robots block",
+		Problem: fmt.Sprintf("the key that signs passes cannot be stored or shared (%v), so people may have to click again after a restart or on another instance", *failure),
+	}}
 }
 
 func (r *Keyring) syncOnce(ctx context.Context, storage source.Storage, share Share) error {

@@ -1,13 +1,10 @@
 package challenge
 
 import (
-	"cmp"
 	"hash/maphash"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/caddyrobots/caddy-robots/robots"
 )
 
 // A Hit is a page request that a Disallow line covers.
@@ -20,6 +17,7 @@ type Hit struct {
 	Target  string
 	Pass    PassID // zero without a pass
 	Clicked bool   // its sender has just pressed the button
+	Report  bool   // no page is shown, since the mode is report
 }
 
 // A line is the recent past of one Disallow line on one host or zone.
@@ -38,9 +36,38 @@ type totalKey struct{ site, pattern string }
 // A total is all that happened on one line of one site, as the config names it.
 type total struct {
 	totalKey
-	line          int
-	shown, clicks uint64
-	warned        bool
+	line int
+	counts
+	wouldShow uint64 // those of the pages that were only reported
+	isReport  bool   // as the last of them was
+
+	hour             int64 // since 1970
+	thisHour, before counts
+}
+
+// counts are pages with the button, and presses of it.
+type counts struct{ shown, clicks uint64 }
+
+func (c counts) plus(other counts) counts {
+	return counts{c.shown + other.shown, c.clicks + other.clicks}
+}
+
+// hitsPeople reports whether most of a fair number of pages were clicked.
+func (c counts) hitsPeople() bool { return c.shown >= 20 && 2*c.clicks > c.shown }
+
+func (t *total) add(c counts, now time.Time) {
+	t.advance(now)
+	t.counts, t.thisHour = t.plus(c), t.thisHour.plus(c)
+}
+
+// advance moves the recent counts on to the present hour.
+func (t *total) advance(now time.Time) {
+	switch hour := now.Unix() / 3600; {
+	case hour == t.hour+1:
+		t.hour, t.thisHour, t.before = hour, counts{}, t.thisHour
+	case hour > t.hour:
+		t.hour, t.thisHour, t.before = hour, counts{}, counts{}
+	}
 }
 
 // A pass is good for a person's pace: this many pages at once, and then one a second.
@@ -70,9 +97,10 @@ func (g *Guard) Count(v *Hit, now time.Time) (asks bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l, total := g.line(key, v)
+	total.isReport = v.Report
 	switch {
 	case v.Clicked:
-		total.clicks++
+		total.add(counts{clicks: 1}, now)
 	case v.Pass != PassID{}:
 		asks = l.exceeds(g.After, elapsed) || g.After == 0
 		asks = asks && s.spend(v.Pass, pageCost, elapsed)
@@ -88,7 +116,10 @@ func (g *Guard) Count(v *Hit, now time.Time) (asks bool) {
 		}
 	}
 	if asks {
-		total.shown++
+		total.add(counts{shown: 1}, now)
+	}
+	if asks && v.Report {
+		total.wouldShow++
 	}
 	return asks
 }
@@ -161,124 +192,13 @@ func (s *State) setCrawled(l *line, crawled bool) {
 	if s.crawled[l] == crawled {
 		return
 	}
-	kind := Ended
 	if crawled {
-		kind, s.crawled[l] = Began, true
+		s.crawled[l] = true
 	} else {
 		delete(s.crawled, l)
 	}
 	s.crawls.Store(int32(len(s.crawled)))
-	s.notify(Notice{kind, l.host, l.total.status(crawled)})
-}
-
-// A Notice is news of a line for the site's owner.
-type Notice struct {
-	Kind NoticeKind
-	Host string
-	LineStatus
-}
-
-// A NoticeKind says what has happened on a line.
-type NoticeKind uint8
-
-// The kinds of notice.
-const (
-	Began      NoticeKind = iota // a crawl
-	Ended                        // a crawl
-	HitsPeople                   // most of its pages are clicked
-)
-
-func (s *State) notify(n Notice) {
-	if len(s.notices) < maxUnreadNotice {
-		s.notices = append(s.notices, n)
-	}
-}
-
-// Poll ends the crawls that are over, and returns the news since the last call.
-// Requests leave their news here, so that none waits for a log or an event.
-func (s *State) Poll(now time.Time) []Notice {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for l := range s.crawled {
-		s.setCrawled(l, l.exceeds(l.limit, now.Sub(s.epoch)))
-	}
-	for _, t := range s.totals {
-		if !t.warned && t.hitsPeople() {
-			t.warned = true
-			s.notify(Notice{HitsPeople, t.site, t.status(true)})
-		}
-	}
-	notices := s.notices
-	s.notices = nil
-	return notices
-}
-
-// hitsPeople reports whether most of a fair number of pages were clicked.
-func (t *total) hitsPeople() bool { return t.shown >= 20 && 2*t.clicks > t.shown }
-
-// A LineStatus is what has happened on one Disallow line.
-type LineStatus struct {
-	Site    string `json:"site"`
-	Rule    string `json:"rule"`
-	Line    int    `json:"line"`
-	Crawled bool   `json:"crawled"`
-	Shown   uint64 `json:"shown"` // pages; in report mode, those that would have been
-	Clicks  uint64 `json:"clicks"`
-	Advice  string `json:"advice,omitempty"`
-}
-
-func (t *total) status(crawled bool) LineStatus {
-	s := LineStatus{Site: t.site, Rule: robots.Rule{Value: t.pattern}.String(), Line: t.line, Crawled: crawled, Shown: t.shown, Clicks: t.clicks}
-	if t.hitsPeople() {
-		s.Advice = `add "except ` + t.pattern + `" to the challenge block`
-	}
-	return s
-}
-
-// Status returns the lines on which this process has shown pages or had clicks.
-func (s *State) Status() []LineStatus {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	crawled := make(map[*total]bool)
-	for l := range s.crawled {
-		for _, t := range l.totals {
-			crawled[t] = true
-		}
-	}
-	all := []LineStatus{}
-	for _, t := range s.totals {
-		if t.shown+t.clicks > 0 {
-			all = append(all, t.status(crawled[t]))
-		}
-	}
-	return all
-}
-
-// SumLines adds the counts of other processes, the latest first, to this one's. It returns the
-// busiest line first. Only this process knows whether a line is being crawled.
-func SumLines(own, others []LineStatus) []LineStatus {
-	sums, crawled := make(map[totalKey]*total), make(map[*total]bool)
-	for i, l := range slices.Concat(own, others) {
-		key := totalKey{l.Site, strings.TrimPrefix(l.Rule, robots.Rule{}.String())}
-		if sums[key] == nil {
-			sums[key] = &total{totalKey: key, line: l.Line}
-		}
-		t := sums[key]
-		t.shown, t.clicks = t.shown+l.Shown, t.clicks+l.Clicks
-		if l.Crawled && i < len(own) {
-			crawled[t] = true
-		}
-	}
-	all := []LineStatus{}
-	for _, t := range sums {
-		if t.shown > 0 {
-			all = append(all, t.status(crawled[t]))
-		}
-	}
-	slices.SortFunc(all, func(a, b LineStatus) int {
-		return cmp.Or(cmp.Compare(b.Shown, a.Shown), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Rule, b.Rule))
-	})
-	return all
+	s.notify(Notice{l.host, l.total.status(crawled), l.total.crawl()})
 }
 
 // A window tells whether more than some number of different targets were seen in

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
+	"net/http"
+	"net/netip"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -20,18 +23,21 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/audit"
 	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/snapshot"
+	"github.com/caddyrobots/caddy-robots/internal/source"
 )
 
 type auditor struct {
 	robots, config, adapter, format string
-	html, host, since, until        string
+	html, host, ip, since, until    string
 }
 
 func auditCommand() *cobra.Command {
 	a := new(auditor)
 	cmd := newCommand("audit [--robots FILE|URL] [--config FILE] [LOG...]", "Shows from access logs what crawlers did, and what it cost",
 		`By itself it reports the decisions that the logs record. With --robots or --config it
-replays the requests, to show what those rules would have done.
+replays the requests, to show what those rules would have done. A site that has no
+robots.txt needs neither.
 
 It reads the logs of Caddy, Apache, nginx, Traefik, Nginx Proxy Manager and Cloudflare,
 compressed or not, in any order. With no log, or "-", it reads standard input.
@@ -44,6 +50,7 @@ A time is a date (2026-12-01, in UTC), an RFC 3339 time, or an age such as 7d.`,
 	flags.StringVar(&a.format, "format", "", "The logs' format, written as for nginx's log_format")
 	flags.StringVar(&a.html, "html", "", "Also draw the report as a page in this file")
 	flags.StringVar(&a.host, "host", "", "Only requests for this host")
+	flags.StringVar(&a.ip, "ip", "", "Say why this address, or this CIDR prefix, was refused")
 	flags.StringVar(&a.since, "since", "", "Only requests from this time on")
 	flags.StringVar(&a.until, "until", "", "Only requests before this time")
 	return cmd
@@ -84,13 +91,16 @@ func (a *auditor) options(ctx context.Context) (o audit.Options, err error) {
 		return o, err
 	}
 	o.Filter = audit.Filter{Host: enforce.Site(a.host), Since: since, Until: until}
+	if o.Filter.Network, err = parseVisitor(a.ip); err != nil {
+		return o, err
+	}
 	if a.format != "" {
 		if o.Format, err = audit.ParseFormat(a.format); err != nil {
 			return o, fmt.Errorf("--format: %w", err)
 		}
 	}
 	if a.robots != "" {
-		if o.Rules, err = readRules(ctx, a.robots); err != nil {
+		if o.Rules, err = readSitesRules(ctx, a.robots); err != nil {
 			return o, err
 		}
 	}
@@ -108,6 +118,32 @@ func (a *auditor) options(ctx context.Context) (o audit.Options, err error) {
 		return o, fmt.Errorf("%s: %w", a.config, err)
 	}
 	return o, nil
+}
+
+// readSitesRules is readRules for a site that may have none. Crawlers take any 4xx but 429 for that.
+func readSitesRules(ctx context.Context, location string) (*snapshot.Rules, error) {
+	rules, err := readRules(ctx, location)
+	status, _ := errors.AsType[source.StatusError](err)
+	switch {
+	case status/100 == 4 && status != http.StatusTooManyRequests:
+		fmt.Fprintf(os.Stderr, "warning: %s, so crawlers take the site to have no rules; if it has some, give them as a file\n", report.Printable(err.Error()))
+		return snapshot.Empty, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w; if the site has no robots.txt, leave out --robots", err)
+	}
+	return rules, err
+}
+
+// parseVisitor reads an address, a CIDR prefix or nothing.
+func parseVisitor(text string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(text); err == nil || text == "" {
+		return netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen()), nil
+	}
+	network, err := netip.ParsePrefix(text)
+	if err != nil {
+		return network, fmt.Errorf("--ip %q is not an address or a CIDR prefix", text)
+	}
+	return network, nil
 }
 
 func (a *auditor) writePage(report *report.Report) error {
@@ -144,12 +180,15 @@ func parseTime(flag, text string) (time.Time, error) {
 
 // runAudit audits the logs, and shows its progress on a terminal.
 func runAudit(paths []string, options audit.Options) (*report.Report, error) {
-	progress := io.Discard
+	// What the audit holds is bounded, and this bounds the garbage beside it.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(200 << 20)
+	}
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		bar := progressbar.NewOptions64(totalSize(paths), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowBytes(true),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetDescription("reading"))
 		defer func() { _ = bar.Close() }() // it only clears the line
-		progress = meter{bar}
+		options.Progress = meter{bar}
 	}
 	var logs []audit.Log
 	for _, path := range paths {
@@ -162,7 +201,7 @@ func runAudit(paths []string, options audit.Options) (*report.Report, error) {
 		if path == "-" {
 			path = "standard input"
 		}
-		logs = append(logs, audit.Log{Name: path, Reader: io.TeeReader(f, progress)})
+		logs = append(logs, audit.Log{Name: path, Reader: f})
 	}
 	return audit.Run(logs, options)
 }

@@ -15,7 +15,9 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/cache"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
@@ -31,6 +33,7 @@ type replayConfig struct {
 	ownFile  *snapshot.Rules // stands for each site's own file, unless it is nil
 	policies *cache.Cache[replayKey, *enforce.Policy]
 	warnings []string
+	problems []problem.Problem
 }
 
 type replayKey struct {
@@ -102,6 +105,14 @@ func (c *replayConfig) warn(format string, args ...any) {
 // Warnings implements [audit.Config].
 func (c *replayConfig) Warnings() []string { return c.warnings }
 
+// Problems implements [audit.Config].
+func (c *replayConfig) Problems() []problem.Problem { return c.problems }
+
+// Catalogue implements [audit.Config].
+func (c *replayConfig) Catalogue() *bots.Catalogue {
+	return c.routes.Chains()[0].Policy.Rules.Additions.Catalogue
+}
+
 // Route implements [audit.Config].
 func (c *replayConfig) Route(r *http.Request) (*enforce.Policy, *http.Request) {
 	all := c.routes.Sites().All()
@@ -135,6 +146,10 @@ func (c *replayConfig) policy(chain *routes.Chain, r *http.Request) *enforce.Pol
 	found := rules.Find(q)
 	if found.Rules == nil || found.Provisional || found.Withheld {
 		c.warn("The robots.txt of %s could not be had through this config, so only added lines were replayed. Give the file with --robots.", r.Host)
+	}
+	label := p.Rules.Label(r.Host)
+	if isNew := !slices.ContainsFunc(c.problems, func(p problem.Problem) bool { return p.Site == label }); isNew && found.Owner != nil {
+		c.problems = append(c.problems, audit.ProblemsOf(found.Owner, label, c.Catalogue())...)
 	}
 	public := rules.Public(q, found)
 	if p.Rules.Unserved && rules != p.Rules {

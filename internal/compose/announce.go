@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 
@@ -26,7 +25,7 @@ func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
 	}
 	groups, rules := c.Served.Counts()
 	log.Info("new robots.txt rules", zap.String("hash", c.Served.Hash), zap.Int("bytes", len(c.Served.Text())),
-		zap.Int("groups", groups), zap.Int("rules", rules), zap.Strings("lint_errors", lintErrors(c.Owner, catalogue)))
+		zap.Int("groups", groups), zap.Int("rules", rules), zap.Strings("lint_errors", c.LintErrors(catalogue)))
 
 	for _, b := range catalogue.All() {
 		if !b.Major {
@@ -86,19 +85,19 @@ func (c *Composition) closedEngines(catalogue *bots.Catalogue) (names []string) 
 // linting lets one large file be linted at a time.
 var linting sync.Mutex
 
-// lintErrors returns the first errors in a file. It skips a large file while it is
+// LintErrors returns the first errors in the owner's file. It skips a large file while it is
 // busy with another, so that no queue of them can build up.
-func lintErrors(file *snapshot.Rules, catalogue *bots.Catalogue) (found []string) {
-	if len(file.Text()) > snapshot.Large {
+func (c *Composition) LintErrors(catalogue *bots.Catalogue) []string {
+	if found := c.lintErrors.Load(); found != nil {
+		return *found
+	}
+	if len(c.Owner.Text()) > snapshot.Large {
 		if !linting.TryLock() {
 			return nil
 		}
 		defer linting.Unlock()
 	}
-	for _, f := range file.Lint(lint.Knowledge(catalogue)) {
-		if f.Severity == robots.Error && len(found) < maxLogged {
-			found = append(found, fmt.Sprintf("line %d: %s: %s", f.Line, f.Code, f.Message))
-		}
-	}
+	found := lint.Errors(c.Owner.File, catalogue, maxLogged)
+	c.lintErrors.Store(&found)
 	return found
 }

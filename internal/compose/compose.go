@@ -8,6 +8,7 @@ package compose
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/robots"
@@ -20,6 +21,8 @@ type Composition struct {
 	listNotes
 	unreached []string // crawlers that the owner's groups keep out of the lines for *
 	void      []string // the first of the added lines that the owner's overrule
+
+	lintErrors atomic.Pointer[[]string] // nil until they are needed
 }
 
 // IsOf reports whether c was made of these two.

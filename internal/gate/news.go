@@ -130,6 +130,7 @@ type Status struct {
 	AnswerTime float64   `json:"answer_time"` // the mean seconds of the latest answers
 	Overloaded bool      `json:"overloaded"`
 	Searching  bool      `json:"searching"`      // a trial is under way, and has proved nothing yet
+	GaveUp     bool      `json:"gave_up"`        // the last search let everyone in
 	Full       bool      `json:"full"`           // with requests that cannot be held back
 	Since      time.Time `json:"since,omitzero"` // of the overload
 	TurnedAway uint64    `json:"turned_away"`
@@ -171,6 +172,7 @@ func (g *Gate) status(now time.Duration) Status {
 		}
 	}
 	s.Searching = g.search.isMeasuring() && !g.isProved()
+	s.GaveUp = g.news.since[NumberUnknown] > 0
 	s.Full = g.news.since[FullOfBrowsers] > 0 || g.news.since[FullInReport] > 0
 	if since := g.news.since[Overload]; since > 0 {
 		s.Overloaded, s.Since = true, g.epoch.Add(since).UTC().Truncate(time.Second)

@@ -2,10 +2,12 @@
 package lint
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/suggest"
 	"github.com/caddyrobots/caddy-robots/robots"
 )
@@ -92,4 +94,26 @@ func nearMiss(name string, tokens []string, catalogue *bots.Catalogue) string {
 
 func sortedLetters(name string) []byte {
 	return slices.Sorted(slices.Values([]byte(strings.ToLower(name))))
+}
+
+// Errors describes the first errors in a file, up to a limit.
+func Errors(file *robots.File, catalogue *bots.Catalogue, limit int) (found []string) {
+	for _, f := range file.Lint(Knowledge(catalogue)) {
+		if f.Severity == robots.Error && len(found) < limit {
+			found = append(found, fmt.Sprintf("line %d: %s: %s", f.Line, f.Code, f.Message))
+		}
+	}
+	return found
+}
+
+// Problem describes what Errors has found, which must be something.
+func Problem(site string, found []string) problem.Problem {
+	p := problem.Problem{
+		Site: site, Kind: problem.LintErrors, Problem: "robots.txt has an error on " + found[0],
+		Fix: "run caddy robots lint on the file, which gives the line to write",
+	}
+	if len(found) > 1 {
+		p.Problem = "robots.txt has errors, the first on " + found[0]
+	}
+	return p
 }

@@ -33,6 +33,7 @@ type Answer struct {
 	Strays  bool            // see [Response]
 
 	isBroken bool // the backend is up, and fails at this path
+	isLogin  bool // the site asks for credentials
 }
 
 // Elsewhere stands for a file on another host, to which no line can be added.
@@ -51,6 +52,10 @@ func (a Answer) isWithoutFile() bool { return a.Kind != Found && a.Kind != Faile
 
 // IsClear reports whether the answer says what the site's file is, or that there is none.
 func (a Answer) IsClear() bool { return a.Kind == Found || a.Kind == Absent }
+
+// IsNormal reports whether a site that works may answer so. A single-page application has a page
+// at every path, a private site asks for a login, and a host that has moved redirects.
+func (a Answer) IsNormal() bool { return a.Kind != Failed && (a.Kind != Refused || a.isLogin) }
 
 // IsFailure reports whether a status says nothing of the site's file.
 func IsFailure(status int) bool {
@@ -79,7 +84,7 @@ func (r Response) Read() Answer {
 	case status == http.StatusNotFound || status == http.StatusGone:
 		a.Kind, a.Rules = Absent, snapshot.Empty
 	case status >= http.StatusBadRequest:
-		a.Kind, a.Rules = Refused, snapshot.Empty
+		a.Kind, a.Rules, a.isLogin = Refused, snapshot.Empty, status == http.StatusUnauthorized
 	default:
 		return ReadBody(Elsewhere.Text())
 	}

@@ -53,6 +53,7 @@ type State struct {
 	Copy    Answer    // that is in force
 	Fetched time.Time // when the site last gave it
 	WasGood bool      // the copy, or an earlier one, had rules
+	Lost    time.Time // when a copy with rules gave way to one without
 	Doubted bool      // a fetch got no file, and a second has yet to confirm or refute that
 
 	Latest      Answer        // of the last fetch, without its rules
@@ -233,6 +234,9 @@ func (f *File) learn(a Answer, by Client, now time.Time) {
 		repeated := a.Kind == s.Copy.Kind && a.isWithoutFile() && !a.MayBeForOne()
 		fromAnother := len(f.tried) > 0 && !slices.Contains(f.tried, by.network())
 		f.confirmed = a.Kind == Found || repeated && (f.confirmed || fromAnother)
+		if s.Copy.Kind == Found && a.Kind != Found {
+			s.Lost = now
+		}
 		s.Copy, s.Fetched, s.WasGood, s.Doubted = a, now, s.WasGood || a.Kind == Found, false
 	}
 

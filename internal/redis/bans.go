@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
 )
@@ -94,15 +93,12 @@ func newBanLog(s *Store) *banLog {
 func (l *banLog) failed(ctx context.Context, err error) {
 	const refusedFor = 5 * time.Second
 	refused := slices.ContainsFunc([]string{"NOPERM", "WRONGTYPE", "ERR"}, func(prefix string) bool { return strings.HasPrefix(err.Error(), prefix) })
-	if !refused {
+	if !refused || isOutOfMemory(err) {
 		l.store.suspect(bansKey)
 		pause(ctx, probeInterval/4)
 		return
 	}
-	if before := l.problem.Swap(new(err.Error())); *before == "" {
-		l.store.log().Warn("Redis refuses the stream of bans, so bans are not shared; bots are still paced together", zap.Error(err),
-			zap.String("fix", "allow the user the stream commands, and delete "+bansKey+" if it is not a stream"))
-	}
+	l.problem.Store(new(err.Error()))
 	pause(ctx, refusedFor)
 }
 

@@ -113,17 +113,15 @@ func TestRefusedStreamIsNoOutage(t *testing.T) {
 			require.NoError(t, client.ACLSetUser(t.Context(), "caddy", "on", ">secret", "~robots:v1:*", "+@all").Err())
 			require.NoError(t, spoil(client))
 			s := open(t, "redis://caddy:secret@"+server.Address)
-			logs := observe(s)
 			s.Start(func(bans.Ban) {})
 			s.Publish(banOf(1))
-			eventually(t, func() bool { return logs.Len() > 0 })
+			eventually(t, func() bool { return s.Problems() != nil })
 			for range 20 {
 				require.True(t, shares(t, s, client))
 			}
 			assert.Equal(t, Health{Address: server.Address, Up: true, Problem: s.Health().Problem}, s.Health())
 			assert.NotEmpty(t, s.Health().Problem)
-			require.Equal(t, 1, logs.Len())
-			assert.Regexp(t, cause+"|can't run this command", logs.All()[0].ContextMap()["error"])
+			assert.Regexp(t, "refuses the stream.*("+cause+"|can't run this command)", s.Problems()[0].Problem)
 		})
 	}
 }

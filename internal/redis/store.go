@@ -86,6 +86,7 @@ type Store struct {
 	doubt    atomic.Pointer[string] // the key of that call
 	doubts   chan struct{}
 	down     atomic.Bool
+	outage   atomic.Pointer[error] // why it was last down
 	failures atomic.Uint64
 	bans     *banLog
 
@@ -237,20 +238,6 @@ func redirectKey(budget string, url uint64) string {
 	return keyPrefix + "hop:{" + budget + "}:" + strconv.FormatUint(url, 16)
 }
 
-// Health is the state of a store.
-type Health struct {
-	Address  string `json:"address"`
-	Up       bool   `json:"up"`
-	Failures uint64 `json:"failures"`
-	// Problem says why bans are not shared, although the server answers.
-	Problem string `json:"problem,omitempty"`
-}
-
-// Health reports whether budgets are being shared.
-func (s *Store) Health() Health {
-	return Health{s.address, s.client.Load() != nil && !s.down.Load(), s.failures.Load(), *s.bans.problem.Load()}
-}
-
 // suspect puts the server that holds a key in doubt.
 func (s *Store) suspect(key string) {
 	if first := s.doubt.CompareAndSwap(nil, &key); first {
@@ -267,13 +254,10 @@ func (s *Store) probe(ctx context.Context, client redis.UniversalClient) {
 			return
 		case err != nil:
 			s.failures.Add(1)
-			if wasDown := s.down.Swap(true); !wasDown {
-				s.log().Warn("Redis is not answering; this instance paces bots by itself until it does", zap.String("address", s.address), zap.Error(err))
-			}
+			s.outage.Store(&err)
+			s.down.Store(true)
 			pause(ctx, probeInterval)
 			continue
-		case s.down.Load():
-			s.log().Info("Redis is answering again", zap.String("address", s.address))
 		}
 		if doubted {
 			s.doubt.Store(nil)

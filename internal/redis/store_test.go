@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -18,9 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/caddyrobots/caddy-robots/internal/bans"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 	"github.com/caddyrobots/caddy-robots/internal/testenv/storetest"
 	"github.com/caddyrobots/caddy-robots/ratelimit"
@@ -52,12 +53,6 @@ func connect(t *testing.T, server *testenv.Redis) *redis.Client {
 	client := redis.NewClient(&redis.Options{Addr: server.Address})
 	t.Cleanup(func() { client.Close() })
 	return client
-}
-
-func observe(s *Store) *observer.ObservedLogs {
-	core, logs := observer.New(zap.InfoLevel)
-	s.log = func() *zap.Logger { return zap.New(core) }
-	return logs
 }
 
 func eventually(t *testing.T, condition func() bool) {
@@ -124,7 +119,6 @@ func TestSharedBudget(t *testing.T) {
 func TestOutage(t *testing.T) {
 	server := testenv.StartRedis(t, "--requirepass", "hunter2")
 	s := open(t, "redis://:hunter2@"+server.Address)
-	logs := observe(s)
 	s.Start(func(bans.Ban) {})
 	require.Zero(t, storetest.Take(s, key, limit, time.Now()))
 	require.True(t, s.Health().Up)
@@ -135,12 +129,24 @@ func TestOutage(t *testing.T) {
 	assert.Positive(t, storetest.Take(s, other, limit, time.Now()))
 	assert.Positive(t, storetest.Take(s, key, limit, time.Now()))
 	eventually(t, func() bool { return !s.Health().Up })
+	assert.Equal(t, problem.RedisDown, s.Problems()[0].Kind)
+	assert.NotContains(t, s.Problems()[0].Problem, "hunter2")
 
 	server.Restart(t)
 	eventually(t, func() bool { return s.Health().Up })
-	warnings := logs.FilterLevelExact(zap.WarnLevel).All()
-	require.Len(t, warnings, 1)
-	assert.NotContains(t, warnings[0].ContextMap()["error"], "hunter2")
+	assert.Empty(t, s.Problems())
+}
+
+func TestAServerThatAnswersIsNotCalledDown(t *testing.T) {
+	t.Parallel()
+	for option, want := range map[string]problem.Kind{
+		"--maxmemory 1": problem.RedisOutOfMemory, "--requirepass other": problem.RedisRefuses, "--min-replicas-to-write 1": problem.RedisRefuses,
+	} {
+		s := open(t, "redis://"+testenv.StartRedis(t, strings.Fields(option)...).Address)
+		s.Start(func(bans.Ban) {})
+		eventually(t, func() bool { return !s.Health().Up })
+		assert.Equal(t, want, s.Problems()[0].Kind, option)
+	}
 }
 
 func TestTLS(t *testing.T) {
@@ -157,7 +163,7 @@ func TestTLS(t *testing.T) {
 	server := testenv.StartRedis(t, "--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
 
 	s := open(t, "rediss://"+address+"?skip_verify=true")
-	logs, client := observe(s), connect(t, server)
+	client := connect(t, server)
 	s.Start(nil)
 	require.True(t, shares(t, s, client))
 
@@ -166,7 +172,7 @@ func TestTLS(t *testing.T) {
 		require.NoError(t, client.ClientKillByFilter(t.Context(), "TYPE", "normal").Err())
 		assert.True(t, shares(t, s, client))
 	}
-	assert.Zero(t, logs.Len())
+	assert.Zero(t, s.Health().Failures)
 
 	untrusted := open(t, "rediss://"+address)
 	untrusted.Start(nil)
@@ -196,7 +202,6 @@ func TestSlowConnectionIsNoOutage(t *testing.T) {
 	}()
 	s, client := open(t, "redis://"+listener.Addr().String()), connect(t, server)
 	s.timeout = backgroundTimeout / 8
-	logs := observe(s)
 	s.Start(nil)
 	eventually(t, func() bool { return shares(t, s, client) })
 
@@ -205,7 +210,7 @@ func TestSlowConnectionIsNoOutage(t *testing.T) {
 	assert.False(t, shares(t, s, client))
 	stalled.Unlock()
 	eventually(t, func() bool { return shares(t, s, client) })
-	assert.Zero(t, logs.Len())
+	assert.Zero(t, s.Health().Failures)
 	assert.Zero(t, s.Health().Failures)
 }
 

@@ -26,10 +26,11 @@ var reportPage = template.Must(template.New("").Funcs(template.FuncMap{
 	"length": func(part, whole uint64) template.CSS {
 		return template.CSS(fmt.Sprintf("%.3f%%", 100*share(part, whole)))
 	},
-	"text":    Printable,
-	"seconds": describeSeconds,
-	"state":   source.Health.State,
-	"time":    func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04") },
+	"text":     Printable,
+	"sentence": sentence,
+	"seconds":  describeSeconds,
+	"state":    source.Health.State,
+	"time":     func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04") },
 }).Parse(reportHTML))
 
 // WriteHTML draws the report as one page that needs nothing else.
@@ -51,14 +52,14 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		if b.Category == bots.Browser {
 			continue
 		}
-		if page.Known++; b.Refused() > 0 {
+		if page.Known++; b.Broken() > 0 {
 			page.Breakers++
 			page.Offenders = append(page.Offenders, b)
 		}
 	}
 	page.Offenders = page.Offenders[:min(page.Breakers, maxOffenders)]
 	for _, s := range r.Timeline.Steps {
-		page.Peak, page.PeakRefused = max(page.Peak, s.Total()), max(page.PeakRefused, s.Refused())
+		page.Peak, page.PeakRefused = max(page.Peak, s.Total()), max(page.PeakRefused, s.Against())
 	}
 	return reportPage.Execute(w, page)
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/axiomhq/hyperloglog"
 
@@ -25,11 +26,14 @@ type Line struct {
 	Addresses  uint64  `json:"addresses"` // likewise
 	Seconds    float64 `json:"seconds"`
 	Challenged uint64  `json:"challenged"` // that the challenge stopped, or would have
+	Refused    uint64  `json:"refused"`    // really, by the challenge or a ban
 	Networks   []Count `json:"top_networks"`
 	UserAgents []Count `json:"top_user_agents"`
 
 	targets, addresses   *hyperloglog.Sketch
-	networks, userAgents top
+	networks, userAgents Top
+	hidden               uint64    // of Challenged, where the challenge is off
+	since                time.Time // of the first that was challenged
 }
 
 type lineKey struct{ site, rule string }
@@ -43,23 +47,34 @@ func (r *Report) line(site string, cause enforce.Cause) *Line {
 	if l == nil {
 		l = &Line{
 			Site: strings.Clone(key.site), Rule: strings.Clone(key.rule), Line: cause.Line,
-			targets: hyperloglog.New(), addresses: hyperloglog.New(), networks: top{keep: 64}, userAgents: top{keep: 32},
+			targets: hyperloglog.New(), addresses: hyperloglog.New(), networks: Top{Keep: 64}, userAgents: Top{Keep: 32},
 		}
 		r.lines[lineKey{l.Site, l.Rule}], r.Unidentified = l, append(r.Unidentified, l)
 	}
 	return l
 }
 
-// AddToLine counts a request on the Disallow line that covers it. addr may be invalid.
-func (r *Report) AddToLine(req Request, addr netip.Addr, cause enforce.Cause, challenged bool) {
-	l := r.line(req.Host, cause)
-	l.Requests++
-	l.Seconds += req.Took.Seconds()
-	if challenged {
-		l.Challenged++
+// add counts n requests that had one decision.
+func (l *Line) add(at time.Time, d *enforce.Decision, n uint64) {
+	l.Requests += n
+	if d.Verdict == enforce.Challenge {
+		l.Challenged, l.since = l.Challenged+n, cmp.Or(l.since, at)
 	}
+	if d.Refuses() && d.Enforced {
+		l.Refused += n
+	}
+}
+
+// AddToLine counts a request on the Disallow line that covers it. addr may be invalid.
+func (r *Report) AddToLine(req Request, addr netip.Addr, cause enforce.Cause, d *enforce.Decision) {
+	l := r.line(req.Host, cause)
+	if req.Hidden {
+		l.hidden, d = l.hidden+1, &enforce.Decision{Verdict: enforce.Challenge}
+	}
+	l.add(req.Start, d, 1)
+	l.Seconds += req.Took.Seconds()
 	l.targets.Insert([]byte(req.Target))
-	l.userAgents.add(Shorten(req.UserAgent), 1)
+	l.userAgents.Add(Shorten(req.UserAgent), 1)
 	if addr.IsValid() {
 		l.addresses.Insert(addr.AsSlice())
 		bits := 24
@@ -67,7 +82,7 @@ func (r *Report) AddToLine(req Request, addr netip.Addr, cause enforce.Cause, ch
 			bits = 48
 		}
 		network, _ := addr.Prefix(bits) // the address is valid
-		l.networks.add(network.String(), 1)
+		l.networks.Add(network.String(), 1)
 	} else {
 		l.addresses.Insert([]byte(req.Address))
 	}
@@ -76,50 +91,10 @@ func (r *Report) AddToLine(req Request, addr netip.Addr, cause enforce.Cause, ch
 func (r *Report) finishLines() {
 	for _, l := range r.Unidentified {
 		l.Targets, l.Addresses = min(l.targets.Estimate(), l.Requests), min(l.addresses.Estimate(), l.Requests)
-		l.Networks, l.UserAgents = l.networks.first(5), l.userAgents.first(5)
+		l.Networks, l.UserAgents = l.networks.First(5), l.userAgents.First(5)
 		l.targets, l.addresses = nil, nil
 	}
 	slices.SortFunc(r.Unidentified, func(a, b *Line) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Line, b.Line))
 	})
-}
-
-// A Count is how often something was seen.
-type Count struct {
-	Name     string `json:"name"`
-	Requests uint64 `json:"requests"`
-}
-
-// A top finds the most frequent names in bounded memory. Whenever it holds twice
-// as many as it keeps, it drops the rarer half, so a count may be too low but is
-// never too high.
-type top struct {
-	keep   int
-	counts map[string]*uint64
-}
-
-func (t *top) add(name string, times uint64) {
-	if n := t.counts[name]; n != nil {
-		*n += times
-		return
-	}
-	if t.counts == nil {
-		t.counts = make(map[string]*uint64)
-	}
-	if len(t.counts) >= 2*t.keep {
-		for _, c := range t.first(len(t.counts))[t.keep:] {
-			delete(t.counts, c.Name)
-		}
-	}
-	t.counts[strings.Clone(name)] = new(times)
-}
-
-// first returns up to n names, the most frequent first.
-func (t *top) first(n int) []Count {
-	all := make([]Count, 0, len(t.counts))
-	for name, count := range t.counts {
-		all = append(all, Count{name, *count})
-	}
-	slices.SortFunc(all, func(a, b Count) int { return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Name, b.Name)) })
-	return all[:min(n, len(all))]
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
+	"github.com/caddyrobots/caddy-robots/internal/state"
 )
 
 var descriptions []*prometheus.Desc
@@ -21,6 +22,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 // No label takes a value that a client chose.
 var (
+	problemDesc   = describe("problem", "1 for each kind of problem that a site has now.", "site", "kind")
 	requestsDesc  = describe("requests_total", "Requests from bots, by what was decided.", "bot", "category", "verdict", "enforced")
 	claimsDesc    = describe("claims_total", "Requests from bots, by what was known of their identity.", "bot", "identity")
 	decisionsDesc = describe("decisions_total", "Requests from bots and challenged browsers, by identity and reason.", "bot", "category", "identity", "verdict", "reason", "enforced")
@@ -31,7 +33,8 @@ var (
 	storeUpDesc   = describe("store_up", "Whether Redis is answering.")
 	failuresDesc  = describe("store_failures_total", "Calls to Redis that failed or took too long.")
 	bansDesc      = describe("bans", "Bans in force.")
-	shownDesc     = describe("challenge_pages_total", "Challenge pages shown, by Disallow line.", "site", "rule")
+	shownDesc     = describe("challenge_pages_total", "Challenge pages shown or only reported, by Disallow line.", "site", "rule")
+	reportedDesc  = describe("challenge_pages_reported_total", "Those of the challenge pages that report mode did not show.", "site", "rule")
 	clicksDesc    = describe("challenge_clicks_total", "Presses of the challenge's button, by Disallow line.", "site", "rule")
 	crawledDesc   = describe("line_crawled", "Whether a Disallow line is being crawled.", "site", "rule")
 
@@ -93,13 +96,20 @@ func (c Collector) Collect(ch chan<- prometheus.Metric) {
 		counter(s.desc, n, s.labels[:s.n]...)
 	}
 
-	status := server.health(time.Now())
+	status := server.health(state.Counts{}, time.Now())
+	isShown := make(map[[2]string]bool)
+	for _, p := range status.Problems {
+		if labels := [2]string{p.Site, string(p.Kind)}; !isShown[labels] {
+			isShown[labels] = true
+			gauge(problemDesc, 1, labels[:]...)
+		}
+	}
 	sources := make(map[string]source.Health)
 	var siteFiles [2]int64
 	for _, s := range status.Sites {
 		if s.Source == site.OwnSource {
 			siteFiles[flag(s.Up)]++
-		} else {
+		} else if s.Source != "" {
 			sources[s.Source] = s.Health
 		}
 	}
@@ -118,11 +128,11 @@ func (c Collector) Collect(ch chan<- prometheus.Metric) {
 	gauge(bansDesc, int64(status.Bans))
 	for _, line := range server.State.Challenges.Status() {
 		counter(shownDesc, line.Shown, line.Site, line.Rule)
+		counter(reportedDesc, line.WouldShow, line.Site, line.Rule)
 		counter(clicksDesc, line.Clicks, line.Site, line.Rule)
 		gauge(crawledDesc, flag(line.Crawled), line.Site, line.Rule)
 	}
-	gates, _ := server.gates()
-	for _, g := range gates {
+	for _, g := range status.Gates {
 		gauge(overloadedDesc, flag(g.Overloaded), g.Site)
 		gauge(slotsDesc, int64(g.Slots), g.Site)
 		gauge(inUseDesc, int64(g.InUse), g.Site)

@@ -12,6 +12,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/gate"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -28,21 +29,33 @@ type Server struct {
 	State     *state.State
 	Sites     *site.Set
 	Lists     *compose.Shared
-	Verifier  *verify.Verifier // may be nil
-	Redis     *redis.Store     // may be nil
-	HoldsBans bool             // the config has a use for bans
-	Off       []site.Status    // the sites, or parts of them, whose mode is off
-	Problems  []Problem
+	Verifier  *verify.Verifier  // may be nil
+	Redis     *redis.Store      // may be nil
+	HoldsBans bool              // the config has a use for bans
+	Off       []site.Status     // the sites, or parts of them, whose mode is off
+	Misplaced []problem.Problem // what is wrong with the directives' places
+	Catalogue *bots.Catalogue
+	Keys      *challenge.Keyring // nil unless the keys for passes are being kept
 }
 
-// health returns the part of the status that has no counts.
-func (s *Server) health(now time.Time) Status {
-	status := Status{Sites: s.Sites.Status(), Lists: append(append([]source.Health{}, s.Verifier.Health()...), s.Lists.Health(false)...)}
-	slices.SortFunc(status.Lists, func(a, b source.Health) int {
+func (s *Server) lists() []source.Health {
+	lists := append(append([]source.Health{}, s.Verifier.Health()...), s.Lists.Health(false)...)
+	slices.SortFunc(lists, func(a, b source.Health) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(b.Problem, a.Problem))
 	})
 	// URLs that differ only in their query look the same, and one that fails stands for all.
-	status.Lists = slices.CompactFunc(status.Lists, func(a, b source.Health) bool { return a.Source == b.Source })
+	return slices.CompactFunc(lists, func(a, b source.Health) bool { return a.Source == b.Source })
+}
+
+// health returns the status without its bots.
+func (s *Server) health(counts state.Counts, now time.Time) Status {
+	status := Status{
+		Problems: s.Problems(now), Since: counts.Since, Lines: counts.Lines, Lists: s.lists(), Gates: s.gates(),
+		Sites: append(s.Sites.Status(counts.Series, now), s.Off...),
+	}
+	slices.SortStableFunc(status.Sites, func(a, b site.Status) int {
+		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Site, b.Site))
+	})
 	if s.Redis != nil {
 		status.Redis = new(s.Redis.Health())
 	}
@@ -52,40 +65,17 @@ func (s *Server) health(now time.Time) Status {
 	return status
 }
 
-func (s *Server) status(counts state.Counts, now time.Time) Status {
-	status := s.health(now)
-	gates, problems := s.gates()
-	status.Gates, status.Problems = gates, append(append([]Problem{}, problems...), s.Problems...)
-	status.Since, status.Bots, status.Lines = counts.Since, countBots(counts.Series), counts.Lines
-	load := make(map[string]uint64)
-	for _, series := range counts.Series {
-		load[series.Site] += series.Total
-	}
-	for i := range status.Sites {
-		status.Sites[i].Requests = load[status.Sites[i].Site]
-	}
-	status.Sites = append(status.Sites, s.Off...)
-	slices.SortStableFunc(status.Sites, func(a, b site.Status) int {
-		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Site, b.Site))
-	})
-	return status
-}
-
 // Status returns the server's health, and the counts of the last week.
-func (s *Server) Status(now time.Time) Status {
-	status := s.status(s.State.Counts(now), now)
-	status.Sites = status.Sites[:min(len(status.Sites), maxListed)]
-	return status
-}
+func (s *Server) Status(now time.Time) Status { return s.Report("", "week", nil, now).Live.Status }
 
 // Report returns the report on the last "day" or "week", for one site or for all. scopes are the
 // names under which that site's bans are kept.
 func (s *Server) Report(name, period string, scopes []string, now time.Time) *Report {
 	const maxShown = 50
 	counts := s.State.Counts(now)
-	live := &Live{Site: name, Period: period, Status: s.status(counts, now)}
+	live := &Live{Site: name, Period: period, Status: s.health(counts, now)}
 	for _, series := range counts.Series {
-		live.Names = append(live.Names, series.Site)
+		live.Names = append(live.Names, series.Site, cmp.Or(series.Host, series.Site))
 	}
 	live.Names = slices.Compact(slices.Sorted(slices.Values(live.Names)))
 
@@ -96,16 +86,18 @@ func (s *Server) Report(name, period string, scopes []string, now time.Time) *Re
 		live.Status.Sites = slices.DeleteFunc(live.Status.Sites, func(s site.Status) bool {
 			return !place.Covers(s.Site) && !slices.Contains(strings.Split(s.Site, ", "), name) && s.Site != name
 		})
-		isOthers := func(site string) bool {
-			return !slices.ContainsFunc(hostsOf(site), place.Covers) && !slices.Contains(scopes, site)
+		isOthers := func(label string) bool {
+			theirs := site.Place{Names: hostsOf(label)}
+			return !slices.ContainsFunc(theirs.Names, place.Covers) && !theirs.Covers(name) && !slices.Contains(scopes, label)
 		}
-		live.Status.Problems = slices.DeleteFunc(live.Status.Problems, func(p Problem) bool { return isOthers(p.Site) })
+		live.Status.Problems = slices.DeleteFunc(live.Status.Problems, func(p problem.Problem) bool { return p.Site != "" && isOthers(p.Site) })
 		live.Status.Gates = slices.DeleteFunc(live.Status.Gates, func(g gate.Status) bool { return isOthers(g.Site) })
-		live.Status.Lines = slices.DeleteFunc(live.Status.Lines, func(l challenge.LineStatus) bool { return l.Site != name })
+		live.Status.Lines = slices.DeleteFunc(live.Status.Lines, func(l challenge.LineStatus) bool { return isOthers(l.Site) })
 	}
 	live.Bans = Bans{Total: len(held), Bans: held[:min(len(held), maxShown)]}
 	live.Status.Sites = live.Status.Sites[:min(len(live.Status.Sites), maxListed)]
-	return newLiveReport(live, counts.Series, now)
+	live.Status.Problems = live.Status.Problems[:min(len(live.Status.Problems), maxListed)]
+	return s.newReport(live, counts.Series, now)
 }
 
 // Live is what only a running server can add to a report.
@@ -115,38 +107,56 @@ type Live struct {
 	Names  []string `json:"sites"`          // that it could be for
 	Status Status   `json:"status"`
 	Bans   Bans     `json:"bans"`
+
+	IsSaved bool `json:"-"` // the page goes to a file, where links would lead nowhere
 }
 
-// newLiveReport returns the report on a running server's figures. They cover the
+func decisionOf(k stats.Kind) enforce.Decision {
+	d := enforce.Decision{
+		Bot: k.Bot, Listed: k.Bot != stats.Other, Category: bots.Category(k.Category), Identity: verify.Identity(k.Identity),
+		Verdict: enforce.Verdict(k.Verdict), Reason: enforce.Reason(k.Reason), Enforced: k.Enforced, Cause: enforce.Cause{Key: k.RuleKey, Value: k.RuleValue, Line: k.Line},
+	}
+	if !d.Listed {
+		d.Bot = k.Name
+	}
+	return d
+}
+
+// newReport returns the report on a running server's figures. They cover the
 // requests that had a decision, and so no person who was left alone.
-func newLiveReport(live *Live, all []stats.Series, now time.Time) *Report {
-	r := New()
-	r.Live, r.FirstSite, r.From, r.To = live, live.Site, now.Truncate(time.Hour).Add(-23*time.Hour), now
+func (s *Server) newReport(live *Live, all []stats.Series, now time.Time) *Report {
+	r := New(s.Catalogue)
+	r.Live, r.Problems, r.FirstSite, r.From, r.To = live, live.Status.Problems, live.Site, now.Truncate(time.Hour).Add(-23*time.Hour), now
 	if live.Period == "week" {
-		r.From = r.From.Add(-6 * 24 * time.Hour)
+		r.From = stats.WeekStart(now)
 	}
 	r.timeline.width = slices.Index(widths, 3600)
-	r.timeline.add(r.From, "", 0)
-	r.timeline.add(r.To, "", 0)
-	for _, s := range all {
-		d := enforce.Decision{
-			Bot: s.Bot, Listed: s.Bot != stats.Other, Category: bots.Category(s.Category), Identity: verify.Identity(s.Identity),
-			Verdict: enforce.Verdict(s.Verdict), Reason: enforce.Reason(s.Reason), Enforced: s.Enforced, Cause: enforce.Cause{Key: s.RuleKey, Value: s.RuleValue, Line: s.Line},
-		}
-		for _, hour := range s.Hours {
-			if hour.Start().Before(r.From) || live.Site != "" && s.Site != live.Site {
+	r.timeline.add(r.From, new(enforce.Decision), 0)
+	r.timeline.add(r.To, new(enforce.Decision), 0)
+	for _, series := range all {
+		d := decisionOf(series.Kind)
+		isWanted := live.Site == "" || series.Site == live.Site || series.Host == live.Site
+		for _, hour := range series.Hours {
+			if hour.Start().Before(r.From) || !isWanted {
 				continue
 			}
 			r.Requests += hour.Count
 			r.add(hour.Start(), &d, hour.Count)
+			if series.Name != "" {
+				r.unlisted.Add(series.Name, hour.Count)
+			}
 			if d.Category == bots.Browser && d.Reason != enforce.Overload {
-				l := r.line(s.Site, d.Cause)
-				if l.Requests += hour.Count; d.Verdict == enforce.Challenge {
-					l.Challenged += hour.Count
-				}
+				r.line(cmp.Or(series.Host, series.Site), d.Cause).add(hour.Start(), &d, hour.Count)
 			}
 		}
 	}
 	r.Finish()
+	for _, p := range r.engineProblems("") {
+		r.Warnings = append(r.Warnings, asWarning(p))
+	}
+	live.Status.Refusals, live.Status.Bots = r.Refusals, []BotCounts{}
+	for _, b := range r.Bots {
+		live.Status.Bots = append(live.Status.Bots, b.BotCounts)
+	}
 	return r
 }

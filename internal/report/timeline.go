@@ -14,23 +14,21 @@ type Timeline struct {
 
 // A Step counts the requests that began in it.
 type Step struct {
-	Start      time.Time `json:"start"`
-	Others     uint64    `json:"others"` // from people, and whoever else is no known bot
-	Hidden     uint64    `json:"hidden"` // those of the others that the challenge would have stopped
-	Allowed    uint64    `json:"allowed"`
-	TooFast    uint64    `json:"too_fast"`
-	Disallowed uint64    `json:"disallowed"`
-	Challenged uint64    `json:"challenged"`
+	Start   time.Time `json:"start"`
+	Others  uint64    `json:"others"` // from people, and whoever else is no known bot
+	Hidden  uint64    `json:"hidden"` // those of the others that the challenge would have stopped
+	Allowed uint64    `json:"allowed"`
+	Refusals
 }
 
 // Total returns the number of requests in the step.
-func (s Step) Total() uint64 { return s.Others + s.Allowed + s.Refused() }
+func (s Step) Total() uint64 { return s.Others + s.Allowed + s.Against() }
 
 // People returns the number of the others that do not look like a crawl.
 func (s Step) People() uint64 { return s.Others - s.Hidden }
 
-// Refused returns the number of those that were stopped.
-func (s Step) Refused() uint64 { return s.TooFast + s.Disallowed + s.Challenged }
+// Against returns the number that were refused, or would have been.
+func (s Step) Against() uint64 { return s.Refused + s.WouldRefuse }
 
 const (
 	maxSteps = 96
@@ -48,7 +46,7 @@ type timeline struct {
 	steps       map[int64]*Step
 }
 
-func (t *timeline) add(at time.Time, verdict enforce.Verdict, n uint64) {
+func (t *timeline) add(at time.Time, d *enforce.Decision, n uint64) {
 	second := max(at.Unix(), 0)
 	if t.steps == nil {
 		t.steps, t.first = make(map[int64]*Step), second
@@ -59,20 +57,16 @@ func (t *timeline) add(at time.Time, verdict enforce.Verdict, n uint64) {
 		t.width, t.steps = t.width+1, make(map[int64]*Step)
 		for _, o := range narrow {
 			s := t.step(o.Start.Unix())
-			*s = Step{s.Start, s.Others + o.Others, s.Hidden + o.Hidden, s.Allowed + o.Allowed, s.TooFast + o.TooFast, s.Disallowed + o.Disallowed, s.Challenged + o.Challenged}
+			*s = Step{s.Start, s.Others + o.Others, s.Hidden + o.Hidden, s.Allowed + o.Allowed, s.plus(o.Refusals)}
 		}
 	}
-	switch s := t.step(second); verdict {
+	switch s := t.step(second); d.Verdict {
+	case "":
+		s.Others += n
 	case enforce.Allow:
 		s.Allowed += n
-	case enforce.Throttle:
-		s.TooFast += n
-	case enforce.Block:
-		s.Disallowed += n
-	case enforce.Challenge:
-		s.Challenged += n
 	default:
-		s.Others += n
+		s.add(d, n)
 	}
 }
 

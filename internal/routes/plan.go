@@ -8,7 +8,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 )
 
 // maxChains bounds the chains of a tree, beyond one for each directive. Each directive that does
@@ -21,7 +21,7 @@ type plan struct {
 	root       *node
 	directives []*node
 	chains     []*Chain // that requests have, in an order that a reload keeps
-	problems   []report.Problem
+	problems   []problem.Problem
 	err        error
 
 	chainsLeft int                   // that may yet be made
@@ -113,17 +113,17 @@ func (p *plan) checkReach() {
 	}
 	for _, n := range p.directives {
 		if does, isInChain := acts[n]; !n.isMet {
-			p.warn(report.Unreached, n.hosts(), n, "no request reaches this robots directive, because an earlier handler answers them all, so it does nothing", fix)
+			p.warn(problem.Unreached, n.hosts(), n, "no request reaches this robots directive, because an earlier handler answers them all, so it does nothing", fix)
 		} else if isInChain && !does {
-			p.warn(report.Unreached, n.hosts(), n, "no request that the site answers reaches this robots directive, so it does nothing", fix)
+			p.warn(problem.Unreached, n.hosts(), n, "no request that the site answers reaches this robots directive, so it does nothing", fix)
 		}
 	}
 }
 
-func (p *plan) warn(kind report.ProblemKind, names []string, n *node, what, fix string) {
-	problem := report.Problem{Site: strings.Join(names, ", "), Kind: kind, Where: n.condition(), Problem: what, Fix: fix}
-	if !slices.Contains(p.problems, problem) {
-		p.problems = append(p.problems, problem)
+func (p *plan) warn(kind problem.Kind, names []string, n *node, what, fix string) {
+	found := problem.Problem{Site: strings.Join(names, ", "), Kind: kind, Where: n.condition(), Problem: what, Fix: fix, Subject: what, LoggedByFinder: true}
+	if !slices.Contains(p.problems, found) {
+		p.problems = append(p.problems, found)
 	}
 }
 

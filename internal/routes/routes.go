@@ -25,10 +25,9 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
-	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
@@ -49,7 +48,7 @@ type Map struct {
 	trees    map[*caddyhttp.Server]*node
 	chains   []*Chain
 	sites    *site.Set
-	problems []report.Problem
+	problems []problem.Problem
 }
 
 // NewMap returns an empty map for the config that ctx belongs to.
@@ -86,9 +85,9 @@ func (m *Map) plans() (all []*plan) {
 	return all
 }
 
-var noDirective = report.Problem{
-	Kind: report.NoDirective, Problem: "the config has a global robots block, but no site has a robots directive, so nothing is enforced",
-	Fix: "write robots in each site block that it should guard",
+var noDirective = problem.Problem{
+	Kind: problem.NoDirective, Problem: "the config has a global robots block, but no site has a robots directive, so nothing is enforced",
+	Fix: "write robots in each site block that it should guard", LoggedByFinder: true,
 }
 
 // Validate logs what makes a directive do nothing, and returns what would drop an option. It is
@@ -122,9 +121,9 @@ func (m *Map) Validate() error {
 	return nil
 }
 
-func (m *Map) log(problems ...report.Problem) {
+func (m *Map) log(problems ...problem.Problem) {
 	for _, p := range problems {
-		m.ctx.Logger().Warn(p.Problem, zap.String("site", p.Site), zap.String("where", p.Where), zap.String("fix", p.Fix))
+		p.Warn(m.ctx.Logger())
 	}
 }
 
@@ -185,7 +184,7 @@ func (m *Map) planOfHidden(d *Directive) *plan {
 	n := root.add(&node{directive: d})
 	p := newPlan(d.Server, root)
 	if d.HasOptions && len(m.added) > 1 {
-		p.warn(report.Unreached, n.hosts(), n, "this robots directive is inside a handler that hides it from the others, so it acts only on requests that have met no other",
+		p.warn(problem.Unreached, n.hosts(), n, "this robots directive is inside a handler that hides it from the others, so it acts only on requests that have met no other",
 			"move it to a site block, a handle or a route")
 		m.log(p.problems...)
 	}
@@ -248,12 +247,12 @@ func (m *Map) Sites() *site.Set {
 }
 
 // Idle returns, for the status, the chains that are off, and what is wrong with the directives' places.
-func (m *Map) Idle() (off []site.Status, problems []report.Problem) {
+func (m *Map) Idle() (off []site.Status, problems []problem.Problem) {
 	m.built.Do(m.buildAll)
 	for _, c := range m.chains {
 		if c.IsOff() {
 			place := site.Place{Where: c.where()}
-			off = append(off, site.Status{Site: strings.Join(c.Names(), ", "), Mode: place.Describe(ModeOff), Health: source.Health{Up: true}})
+			off = append(off, site.Status{Site: strings.Join(c.Names(), ", "), Mode: place.Describe(ModeOff), Health: source.Health{Up: true}, State: ModeOff})
 		}
 	}
 	return off, m.problems

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 )
 
 // A chain's lines are served only if the request for /robots.txt has that chain too, or one with
@@ -86,7 +86,7 @@ func (p *plan) settleLines(c *Chain) {
 		}
 		if d.Lines != "" && !isServed(func(file *Chain) bool { return file.hasLinesOf(d) }) {
 			c.isUnserved = true
-			p.warn(report.NotServed, names, n, "requests for /robots.txt do not reach this robots directive, or have the mode off, so its lines are not served, and bind no search engine",
+			p.warn(problem.NotServed, names, n, "requests for /robots.txt do not reach this robots directive, or have the mode off, so its lines are not served, and bind no search engine",
 				"move its lines to a robots directive which is on for /robots.txt, as at the top of the site block")
 		}
 	}
@@ -99,7 +99,7 @@ func (p *plan) settleLines(c *Chain) {
 		file := files[0].chain
 		c.lines, c.inherits = append(file.Directives(), slices.DeleteFunc(c.lines, file.hasLinesOf)...), true
 	case c.nodes[0].isInSubSite():
-		p.warn(report.SubSite, names, c.nodes[0], "this robots directive enforces the host's own /robots.txt on full paths, and never reads a robots.txt of the sub-site",
+		p.warn(problem.SubSite, names, c.nodes[0], "this robots directive enforces the host's own /robots.txt on full paths, and never reads a robots.txt of the sub-site",
 			"crawlers read one robots.txt for the whole host, so put the sub-site's rules there, and move the directive to the top of the site block")
 	}
 	for _, file := range files {

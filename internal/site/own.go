@@ -189,6 +189,8 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 	isStale := held.Kind != ownfile.Found || state.Doubted || q.Now.Sub(state.Fetched) >= s.Own.Refresh
 	if isStale && !q.Now.Before(state.PausedUntil) {
 		job := s.newJob(q.HTTP, q.Host, true)
+		// Nobody at that address has asked, so no log may show a request from it.
+		job.Client.Addr, job.Client.RemoteAddr, job.Client.Trusted = netip.IPv4Unspecified(), "0.0.0.0:0", false
 		if a := job.Try(); a.IsClear() || held.Kind == ownfile.Failed {
 			held, state.Doubted = a, false
 		}
@@ -215,23 +217,5 @@ func (s *Site) announce(h *host, c *compose.Composition) {
 		go safely.Run(log, func() { c.Announce(log, s.Additions, h.name) })
 	default:
 		c.Announce(log, s.Additions, h.name)
-	}
-}
-
-// warn logs that a host's file has lost its rules or begun to fail.
-func (s *Site) warn(h *host, state ownfile.State) {
-	message := "the site has no rules of its own; "
-	switch {
-	case state.Copy.Kind == ownfile.Found:
-		message = "the site's robots.txt cannot be fetched; its last good copy stays in force"
-	case s.Additions.Empty():
-		message += "nothing is enforced"
-	case state.Copy.Kind == ownfile.Failed || state.Copy.Kind == ownfile.Moved:
-		message += "nobody can read the lines that the config adds, so they bind all but search engines"
-	default:
-		message += "only the lines that the config adds are served and enforced"
-	}
-	if log := s.logFor(h); log != nil {
-		log.Warn(message, zap.String("site", h.name), zap.Error(state.Latest.Problem), zap.String("fix", state.Latest.Advice()))
 	}
 }

@@ -312,12 +312,12 @@ func TestDryRunChangesNothing(t *testing.T) {
 			return b.Find(q).Text()
 		}
 		assert.Equal(t, closed, check())
-		assert.Empty(t, b.set.Status())
+		assert.Empty(t, b.set.Status(nil, time.Now()))
 		b.after(0, fair)
 		time.Sleep(time.Hour)
 		b.answer(bad, reply{403, "", 0})
 		assert.Equal(t, closed, check())
-		assert.True(t, b.set.Status()[0].Up)
+		assert.True(t, b.set.Status(nil, time.Now())[0].Up)
 	})
 }
 
@@ -328,7 +328,7 @@ func TestMemoryIsBounded(t *testing.T) {
 		for i := range 60 {
 			b.rules(fmt.Sprint(i), fair)
 		}
-		assert.InDelta(t, maxCachedBytes/(5<<20), len(b.set.Status()), 4)
+		assert.InDelta(t, maxCachedBytes/(5<<20), len(b.set.Status(nil, time.Now())), 4)
 	})
 }
 
@@ -341,7 +341,7 @@ func TestMadeUpHostsCannotCrowdOutRealOnes(t *testing.T) {
 		for i := range maxCachedHosts + 500 {
 			b.rules(fmt.Sprint(i), bad)
 		}
-		assert.Len(t, b.set.Status(), maxCachedHosts+1)
+		assert.Len(t, b.set.Status(nil, time.Now()), maxCachedHosts+1)
 		b.rules("a.test", fair)
 		assert.Equal(t, 1, b.fetched())
 

@@ -212,9 +212,7 @@ func (d *Document[T]) fetch(env Env) {
 	}
 	if err != nil {
 		err = d.location.hide(err)
-		if before := d.problem.Swap(&err); before == nil && env.Context.Err() == nil {
-			env.Log.Warn("a list cannot be fetched; its last good copy, if any, stays in use", zap.Stringer("url", d.location), zap.Error(err))
-		}
+		d.problem.Store(&err)
 		d.retry = min(max(2*d.retry, firstRetry), longestRetry)
 		d.due.Store(new(time.Now().Add(d.retry)))
 		return

@@ -6,8 +6,6 @@ import (
 	"io"
 	"os"
 	"time"
-
-	"go.uber.org/zap"
 )
 
 // smallFile is the size up to which a file is read at every poll. A larger one
@@ -60,8 +58,8 @@ func (d *Document[T]) Poll(env Env, now time.Time, thorough bool) {
 		if d.edits.pending == nil {
 			d.problem.Store(nil)
 		}
-	} else if before := d.problem.Swap(&err); before == nil {
-		env.Log.Warn("a file cannot be used; its last good copy stays in use", zap.String("file", d.location.Filled), zap.Error(err))
+	} else {
+		d.problem.Store(&err)
 	}
 }
 

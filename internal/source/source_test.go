@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/caddyrobots/caddy-robots/internal/testenv"
 )
@@ -53,8 +52,7 @@ func TestDocument(t *testing.T) {
 		w.Write([]byte(body))
 	}))
 	defer server.Close()
-	core, logs := observer.New(zap.WarnLevel)
-	env := Env{t.Context(), new(testenv.Storage), zap.New(core)}
+	env := Env{t.Context(), new(testenv.Storage), zap.NewNop()}
 	location := server.URL + "/old?token=hunter2"
 	d := newDocument(At(location), 10, parseText)
 
@@ -77,7 +75,6 @@ func TestDocument(t *testing.T) {
 		assert.Equal(t, "one", d.Copy().Value)
 		assert.False(t, d.Health().Up)
 	}
-	assert.Equal(t, 1, logs.Len())
 	assert.Equal(t, server.URL+"/old", d.Health().Source)
 
 	restarted := newDocument(At(location), 10, parseText)
@@ -119,10 +116,9 @@ func TestFile(t *testing.T) {
 	write("one")
 	f, err := OpenFile(At(path), 1<<20, parseText)
 	require.NoError(t, err)
-	core, logs := observer.New(zap.WarnLevel)
 	poll := func(n int) string {
 		for range n {
-			f.Poll(Env{Log: zap.New(core)}, time.Now(), true)
+			f.Poll(Env{Log: zap.NewNop()}, time.Now(), true)
 		}
 		return f.Copy().Value
 	}
@@ -139,7 +135,6 @@ func TestFile(t *testing.T) {
 	assert.Equal(t, "two", poll(5))
 	require.NoError(t, os.Remove(path))
 	assert.Equal(t, "two", poll(2))
-	assert.Equal(t, 1, logs.Len())
 
 	write(largest)
 	assert.Len(t, poll(4), 1<<20)

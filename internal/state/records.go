@@ -14,6 +14,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/record"
 	"github.com/caddyrobots/caddy-robots/internal/safely"
 	"github.com/caddyrobots/caddy-robots/internal/site"
+	"github.com/caddyrobots/caddy-robots/internal/stats"
 )
 
 const (
@@ -45,10 +46,11 @@ type records struct {
 	stopped           atomic.Bool // the storage answered Stop in time
 	saveDue, mergeDue chan struct{}
 	loops             sync.WaitGroup
+	// These are the outcomes of the last save and the last merge.
+	saveErr, mergeErr atomic.Pointer[error]
 
 	saving      chan struct{} // is held while saving, and guards the rest
 	news, rules record.Writer[contents]
-	failing     bool
 	rulesSum    uint64
 	rulesSaved  time.Time
 	rulesFor    *Config // which may have another storage than the one before it
@@ -119,7 +121,7 @@ func (s *State) keepMerging(merged func()) {
 	skipped := func(err error) { s.running().Log.Warn("a stored record cannot be read", zap.Error(err)) }
 	current := record.Reader[contents]{Version: record.Version, Process: s.runs.self, Merge: s.merge, Skipped: skipped}
 	old := record.Reader[contentsV1]{Version: 1, Process: s.runs.self, Merge: s.mergeV1, Skipped: skipped}
-	for atStart, failing := true, false; s.Context.Err() == nil; atStart = false {
+	for atStart := true; s.Context.Err() == nil; atStart = false {
 		began, config := time.Now(), s.running()
 		spent, err := current.Read(s.Context, config.Storage, atStart)
 		spentV1, errV1 := old.Read(s.Context, config.Storage, atStart)
@@ -132,10 +134,7 @@ func (s *State) keepMerging(merged func()) {
 				err = errors.Join(err, record.Delete(s.Context, config.Storage, spent))
 			}
 		}
-		if err != nil && !failing && s.Context.Err() == nil {
-			config.Log.Warn("some of what other processes stored cannot be read or cleared away, so this one goes on without it", zap.Error(err))
-		}
-		failing = err != nil
+		s.records.mergeErr.Store(&err)
 		s.restAfter(began)
 		select {
 		case <-s.Context.Done():
@@ -187,15 +186,14 @@ func (s *State) save(ctx context.Context, extent extent) (saved bool) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return false // the process is ending, and has saved
 	}
-	if err != nil && !r.failing {
-		config.Log.Warn("bans, counts and sites' rules cannot be stored, so a restart would lose them", zap.Error(err))
-	}
-	r.failing = err != nil
+	r.saveErr.Store(&err)
 	return err == nil
 }
 
 func (s *State) news(now time.Time) *contents {
-	return &contents{Bans: s.Bans.Changes(now), Runs: []*run{s.ownRun(now)}}
+	own := s.ownRun(now)
+	own.Counts = stats.ForStorage(own.Counts, now)
+	return &contents{Bans: s.Bans.Changes(now), Runs: []*run{own}}
 }
 
 func (s *State) saveRules(ctx context.Context, config *Config, extent extent, now time.Time) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/gate"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/stats"
@@ -47,6 +48,7 @@ type State struct {
 	Visits     *visit.Table
 	Gates      gate.Table
 	Ledger     stats.Ledger // of this process alone
+	Problems   problem.Table
 
 	cancel  context.CancelFunc
 	running func() *Config

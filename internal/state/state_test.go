@@ -298,8 +298,7 @@ func TestStorageThatHangs(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			assert.Equal(t, hangs != "store", strings.Contains(stored(storage, "news"), address(2).String()), hangs)
 			time.Sleep(time.Hour)
-			assert.NotEmpty(t, p.logs.All(), hangs)
-			assert.LessOrEqual(t, p.logs.Len(), 2, "it says so once")
+			assert.Len(t, p.StorageProblems(), 1, hangs)
 			assert.LessOrEqual(t, stuck.Load(), int32(16), hangs)
 
 			began := time.Now()
@@ -307,6 +306,7 @@ func TestStorageThatHangs(t *testing.T) {
 			assert.LessOrEqual(t, time.Since(began), stopWait)
 			close(healed)
 			time.Sleep(2 * time.Minute)
+			assert.Empty(t, p.StorageProblems(), hangs)
 			p.kill()
 			assert.Equal(t, 2, start(t, storage, nil).Bans.Count(time.Now()), hangs)
 		})
@@ -319,7 +319,7 @@ func TestStorageThatDeletesNothing(t *testing.T) {
 		p := start(t, storage, func(call, _ string) error { return map[string]error{"delete": fs.ErrPermission}[call] })
 		time.Sleep(time.Hour)
 		assert.LessOrEqual(t, len(keys(storage)), 4)
-		assert.NotEmpty(t, p.logs.All())
+		assert.Len(t, p.StorageProblems(), 1)
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 
 // firefoxSettings lead a.test to loopback, and let no other name resolve.
 const firefoxSettings = `
-user_pref("network.dns.localDomains", "a.test");
+user_pref("network.dns.localDomains", "a.test,ops.test");
 user_pref("network.dns.disabled", true);
 user_pref("network.proxy.type", 0);
 user_pref("network.trr.mode", 5);
