@@ -116,19 +116,20 @@ func (a *App) serveCheck(r *http.Request) (report.Result, error) {
 	if err := addr.UnmarshalText([]byte(check.IP)); err != nil {
 		return report.Result{}, fmt.Errorf("ip: %w", err)
 	}
-	chain, sent, err := a.routes.Check(r.Context(), check, addr)
+	client := check.Client(a.catalogue)
+	chain, sent, err := a.routes.Check(r.Context(), check, check.Header(client), addr)
 	if err != nil {
 		return report.Result{}, err
 	}
 	if chain.IsOff() {
 		return report.NewResult(check.URL, enforce.Decision{Reason: report.Off}), nil
 	}
-	request := asSent(sent, check.Client(a.catalogue))
-	if request.Client.Browser {
-		sent.Header.Set("Accept", "text/html") // as when it opens a page
-		sent.Header.Set("Upgrade-Insecure-Requests", "1")
-	}
+	request := asSent(sent, client)
 	request.Peer, request.DryRun = &verify.Peer{Addr: addr.Unmap()}, true
+	if len(check.Headers) > 0 { // which may say that a proxy sent it
+		request.Peer = new(routes.PeerOf(sent))
+	}
+	request.Secure = request.Secure || sent.URL.Scheme == "https"
 	return report.NewResult(check.URL, chain.Policy.Decide(&request, time.Now())), nil
 }
 

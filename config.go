@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
@@ -50,6 +51,10 @@ type Challenge struct {
 	// stay bound there.
 	Except []string `json:"except,omitempty"`
 
+	// Requests that match any of these sets, such as those of signed-in users, are never
+	// challenged or counted. Known bots stay bound, and bans hold.
+	ExemptRaw caddyhttp.RawMatcherSets `json:"exempt,omitempty" caddy:"namespace=http.matchers"`
+
 	// How long a click lasts. Default: 30 days.
 	PassFor caddy.Duration `json:"pass_for,omitempty"`
 
@@ -59,6 +64,8 @@ type Challenge struct {
 
 	// "enforce", the default, or "report": count and log, but show no page.
 	Mode string `json:"mode,omitempty"`
+
+	exempt caddyhttp.MatcherSets
 }
 
 // PeopleFirst keeps a site up under any crawl. When the application is full, requests
@@ -73,6 +80,9 @@ type PeopleFirst struct {
 type For struct {
 	// Categories or bots, or "*" for all that the `*` group binds.
 	Bots []string `json:"bots"`
+
+	// The lines open nothing to a claim that is not verified. The served file shows them all the same.
+	Verified bool `json:"verified,omitempty"`
 
 	// Patterns, as in robots.txt, that these bots may fetch.
 	Allow []string `json:"allow,omitempty"`
@@ -171,6 +181,7 @@ func (h *Handler) add(later *Handler) {
 func (c *Challenge) add(later *Challenge) {
 	c.After, c.PassFor, c.Except = cmp.Or(later.After, c.After), cmp.Or(later.PassFor, c.PassFor), append(c.Except, later.Except...)
 	c.Page, c.Mode = cmp.Or(later.Page, c.Page), cmp.Or(later.Mode, c.Mode)
+	c.ExemptRaw, c.exempt = append(c.ExemptRaw, later.ExemptRaw...), append(c.exempt, later.exempt...)
 }
 
 // check reports the first option that is wrong. The Caddyfile calls it for
@@ -240,18 +251,18 @@ func checkMode(mode string) error {
 }
 
 func (h *Handler) checkNames(app *App) error {
-	var granted []string
+	var inFor []string
 	for _, f := range h.For {
-		granted = append(granted, f.names()...)
+		inFor = append(inFor, f.names()...)
 	}
-	for option, names := range map[string][]string{"for": granted, "disallow": h.Disallow, "exempt_bots": h.ExemptBots, "unmask": h.Unmask} {
+	for option, names := range map[string][]string{"for": inFor, "disallow": h.Disallow, "exempt_bots": h.ExemptBots, "unmask": h.Unmask} {
 		for _, name := range names {
 			selected, err := app.catalogue.Select(name)
 			switch {
 			case err != nil && option == "disallow" && strings.ContainsAny(name, "/*"):
 				return fmt.Errorf("disallow takes categories and bots; to close a path, write: for * { disallow %s }", name)
 			case err != nil:
-				return fmt.Errorf("%s: %w", option, err)
+				return unknownBot(option, name, err)
 			case (option == "disallow" || option == "for") && len(selected) > 0 && selected[0].Category == bots.Browser:
 				return fmt.Errorf("%s %s: nothing binds people's browsers", option, name)
 			case option == "unmask" && !app.canUnmask(selected):
@@ -260,6 +271,11 @@ func (h *Handler) checkNames(app *App) error {
 		}
 	}
 	return nil
+}
+
+// unknownBot adds to the catalogue's error how to add a bot to it.
+func unknownBot(option, name string, err error) error {
+	return fmt.Errorf(`%s: %w To add a bot that the catalogue lacks, write "bot %s crawler" in the global robots block`, option, err, name)
 }
 
 func (c *Challenge) check() error {
@@ -333,7 +349,7 @@ func (a *App) checkVerify() error {
 
 func (a *App) checkSigner(s Signer) error {
 	if _, err := a.catalogue.Select(s.Bot); err != nil {
-		return fmt.Errorf("signer: %w; add a new bot with the bot option", err)
+		return unknownBot("signer", s.Bot, err)
 	}
 	if b := a.catalogue.Lookup(s.Bot); b == nil || b.Category == bots.Browser {
 		return fmt.Errorf("signer %s: give one bot", s.Bot)
@@ -346,7 +362,7 @@ func (a *App) checkSigner(s Signer) error {
 
 func (a *App) checkRanges(name string, locations []string) error {
 	if _, err := a.catalogue.Select(name); err != nil {
-		return fmt.Errorf("ranges: %w", err)
+		return unknownBot("ranges", name, err)
 	}
 	if a.catalogue.Lookup(name) == nil || len(locations) == 0 {
 		return fmt.Errorf("ranges %s: give one bot, and its URLs, files or CIDR prefixes", name)

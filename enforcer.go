@@ -2,7 +2,6 @@ package caddyrobots
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -61,7 +60,7 @@ func distinct[T comparable](values []T) []T {
 func (h *Handler) newSource(lines *Handler) *site.Source {
 	additions := &compose.Additions{
 		Catalogue: h.app.catalogue, Shared: h.app.shared, Signals: h.Signals,
-		Disallow: h.selectAll(lines.Disallow), Traps: lines.Traps, Grants: lines.grants(), Includes: lines.lists,
+		Disallow: h.selectAll(lines.Disallow), Traps: lines.Traps, For: lines.forBlocks(), Includes: lines.lists,
 	}
 	h.app.shared.Use(lines.lists)
 	_, named := h.splitNames(lines.Disallow)
@@ -92,14 +91,6 @@ func (h *Handler) newGuard(presets []*preset.Preset) *challenge.Guard {
 		Except: robots.Parse(robots.Parse("").DisallowEverywhere(except)).Wildcard(), Report: c.Mode == modeReport,
 		Keys: h.app.keys, State: h.app.state.Challenges,
 	}
-}
-
-func (h *Handler) isExempt(r *http.Request) bool {
-	match, err := h.exempt.AnyMatchWithError(r)
-	if err != nil {
-		h.app.warnOfMatcher(err)
-	}
-	return match || err != nil // when unsure, let it through
 }
 
 func (h *Handler) describeMode() string {
@@ -144,8 +135,9 @@ func (h *Handler) newPolicy() *enforce.Policy {
 	p.Unmasker = p.Verifier.Unmasker(h.selectAll(h.Unmask))
 	p.Strict, p.BlockImpostors, p.Report = h.Strict, h.Impostors == impostorsBlock, h.Mode == modeReport
 	p.Signals, p.Visits = h.Signals, h.app.state.Visits
-	if h.exempt != nil {
-		p.Exempt = h.isExempt
+	p.Exempt = h.app.matchAny(h.exempt)
+	if h.Challenge != nil {
+		p.SparesButton = h.app.matchAny(h.Challenge.exempt)
 	}
 	if h.Zone != "" {
 		p.Zone = routes.ZonePrefix + h.Zone
@@ -174,9 +166,9 @@ func (h *Handler) newPolicy() *enforce.Policy {
 	return p
 }
 
-func (h *Handler) grants() (grants []compose.Grant) {
+func (h *Handler) forBlocks() (forBlocks []compose.ForBlock) {
 	for _, f := range h.For {
-		g := compose.Grant{Wildcard: slices.Contains(f.Bots, "*"), Bots: h.selectAll(f.names()), Delay: time.Duration(f.CrawlDelay)}
+		g := compose.ForBlock{Wildcard: slices.Contains(f.Bots, "*"), Bots: h.selectAll(f.names()), Delay: time.Duration(f.CrawlDelay), Verified: f.Verified}
 		// Allow comes first, for the simple crawlers that stop at the first match.
 		for _, pattern := range f.Allow {
 			g.Rules = append(g.Rules, robots.Rule{Allow: true, Value: pattern})
@@ -184,7 +176,7 @@ func (h *Handler) grants() (grants []compose.Grant) {
 		for _, pattern := range f.Disallow {
 			g.Rules = append(g.Rules, robots.Rule{Value: pattern})
 		}
-		grants = append(grants, g)
+		forBlocks = append(forBlocks, g)
 	}
-	return grants
+	return forBlocks
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -119,7 +120,7 @@ func (a *App) loadVerifier() error {
 	a.verifier = verify.New(a.catalogue, a.state.Verified, a.env, expand(options.Resolver))
 	for _, s := range options.Signers {
 		if err := a.verifier.SetSigner(a.catalogue.Lookup(s.Bot), locate(s.URL), locate(s.Keys)); err != nil {
-			return fmt.Errorf("signer %s: %w", s.Bot, err)
+			return fmt.Errorf("signer %s: %w", s.Bot, whereWritten(s.Keys, err))
 		}
 	}
 	for name := range options.Ranges {
@@ -129,7 +130,7 @@ func (a *App) loadVerifier() error {
 			locations = append(locations, locate(written))
 		}
 		if err := a.verifier.SetRanges(b, locations); err != nil {
-			return fmt.Errorf("ranges %s: %w", name, err)
+			return fmt.Errorf("ranges %s: %w", name, whereWritten("ranges "+name, err))
 		}
 	}
 	return nil
@@ -168,7 +169,8 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := cmp.Or(h.loadRules(), h.loadPage(), h.loadExemptions(ctx)); err != nil {
 		return err
 	}
-	d.Exempt = h.exempt
+	h.warnOfUnverifiable()
+	d.Exempt = slices.Concat(h.exempt, cmp.Or(h.Challenge, new(Challenge)).exempt)
 	d.Server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	h.app.routes.Add(d)
 	return nil
@@ -178,7 +180,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 func (h *Handler) Directive() *routes.Directive {
 	if h.directive == nil {
 		h.directive = &routes.Directive{
-			Handler: h, HasOptions: asKey(h) != "", Mode: h.Mode, ExemptRaw: h.ExemptRaw,
+			Handler: h, HasOptions: asKey(h) != "", Mode: h.Mode, ExemptRaw: slices.Concat(h.ExemptRaw, cmp.Or(h.Challenge, new(Challenge)).ExemptRaw),
 			Zone: h.Zone, HasGate: h.PeopleFirst != nil, Slots: cmp.Or(h.PeopleFirst, new(PeopleFirst)).Slots,
 			Source: asKey(&Handler{File: h.File, Text: h.Text}),
 			Lines:  asKey(&Handler{Disallow: h.Disallow, Presets: h.Presets, For: h.For, Include: h.Include, Traps: h.Traps}),
@@ -196,6 +198,7 @@ func asKey(options *Handler) string {
 func (h *Handler) loadRules() (err error) {
 	if h.File != "" {
 		h.file, err = site.OpenFile(locate(h.File))
+		err = whereWritten(h.File, err)
 	} else if h.Text != nil {
 		h.text, err = site.Compile(*h.Text)
 	}
@@ -205,7 +208,7 @@ func (h *Handler) loadRules() (err error) {
 	for _, location := range h.Include {
 		list, err := h.app.shared.Open(locate(location))
 		if err != nil {
-			return fmt.Errorf("include: %w", err)
+			return fmt.Errorf("include: %w", whereWritten(location, err))
 		}
 		h.lists = append(h.lists, list)
 	}
@@ -219,24 +222,21 @@ func (h *Handler) loadPage() error {
 	path := locate(h.Challenge.Page)
 	file, err := source.OpenFile(path, page.MaxSize, func(text string) (*page.Template, error) { return page.Parse(path.Filled, text) })
 	if err != nil {
-		return fmt.Errorf("challenge: page: %w", err)
+		return fmt.Errorf("challenge: page: %w", whereWritten(h.Challenge.Page, err))
 	}
 	h.page = file.Copy().Value
 	return nil
 }
 
-func (h *Handler) loadExemptions(ctx caddy.Context) error {
-	if len(h.ExemptRaw) == 0 {
-		return nil
+// warnOfUnverifiable logs the for blocks that say verified, and so open nothing to anyone.
+func (h *Handler) warnOfUnverifiable() {
+	for _, f := range h.For {
+		isForAny := slices.Contains(f.Bots, "*") && h.app.verifier != nil
+		if f.Verified && !isForAny && !slices.ContainsFunc(h.selectAll(f.names()), h.app.verifier.CanVerify) {
+			h.app.log.Warn("a for block says verified, but there is no way to verify its bots, so its lines open nothing", zap.Strings("bots", f.Bots),
+				zap.String("fix", "leave verification on, and give the bot ranges or a signer in the verify block of the global robots block"))
+		}
 	}
-	loaded, err := ctx.LoadModule(h, "ExemptRaw")
-	if err == nil {
-		err = h.exempt.FromInterface(loaded)
-	}
-	if err != nil {
-		return fmt.Errorf("exempt: %w", err)
-	}
-	return nil
 }
 
 // expand fills in the global placeholders, such as {env.NAME}, in an option.

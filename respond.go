@@ -117,6 +117,10 @@ func explain(d *enforce.Decision) string {
 		return "This site is overloaded, and its " + d.Cause.String() + " setting has held this request back. Please retry in " + wholeSeconds(d.RetryAfter) + " s."
 	case d.Reason == enforce.TargetTooLong:
 		return d.Bot + " sent a URL of over 16 KiB, too long to check against /robots.txt"
+	case d.Reason == enforce.NotVerified && d.Verdict == enforce.Throttle:
+		return withCause("The claim to be "+d.Bot, " was not verified, so it is too fast, and may retry in "+wholeSeconds(d.RetryAfter)+" s: ", d.Cause)
+	case d.Reason == enforce.NotVerified:
+		return withCause("The claim to be "+d.Bot, " was not verified, so it may not fetch this: ", d.Cause)
 	case d.Reason == enforce.CrawlDelay:
 		refusal = " is too fast, and may retry in " + wholeSeconds(d.RetryAfter) + " s: "
 	case d.Reason == enforce.Crawling:

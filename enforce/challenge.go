@@ -18,6 +18,8 @@ func (f *facts) wildcardRule(target robots.Target) *robots.Rule {
 		f.wildcardKnown = true
 		if m := f.match(f.rules().Wildcard(), target); !m.Allowed() {
 			f.wildcard = m.Rule
+		} else {
+			f.wildcard = f.closedToUnverified((*robots.File).Wildcard, target)
 		}
 	}
 	return f.wildcard
@@ -80,15 +82,22 @@ func (f *facts) asPerson(target robots.Target) ruling {
 	if !f.isGuarded(target) {
 		return ruling{}
 	}
+	if f.isSparedTheButton() {
+		return allow(Exempt)
+	}
 	r := ruling{cause: f.causeOf(f.countedRule(target)), group: "*", onLine: true, isDownload: f.isDownload(target)}
 	if f.DryRun {
 		r.verdict, r.reason = Allow, NotCrawled
-		if v := f.hit(&r); f.Challenge.Asks(&v, f.now) {
+		if v := f.hit(&r); f.Challenge.IsWithinPace(v.Pass, f.now) {
+			r.reason = HasPass
+		} else if f.Challenge.Asks(&v, f.now) {
 			r.verdict, r.reason = Challenge, NoPass
 		}
 	}
 	return r
 }
+
+func (f *facts) isSparedTheButton() bool { return f.SparesButton != nil && f.SparesButton(f.HTTP) }
 
 // countedRule returns the line that a disallowed target counts on. That is the owner's if there is
 // one, or the longer lines of a preset would split its count.

@@ -116,6 +116,7 @@ const (
 	Grace      Reason = "grace"       // earlier rules allowed it
 	NotServed  Reason = "not_served"  // a search engine cannot read the line
 	WorkCap    Reason = "work_cap"    // matching was abandoned
+	HasPass    Reason = "has_pass"    // a dry run's, for a page on a Disallow line
 	NotCrawled Reason = "not_crawled" // a dry run's, for a page that a crawl would have challenged
 )
 
@@ -126,7 +127,8 @@ const (
 	Banned        Reason = "banned"
 	TargetTooLong Reason = "target_too_long"
 	Disallowed    Reason = "disallowed"
-	Signal        Reason = "signal" // a usage preference says no
+	NotVerified   Reason = "not_verified" // the rules would allow it if its claim were verified
+	Signal        Reason = "signal"       // a usage preference says no
 	CrawlDelay    Reason = "crawl_delay"
 	NoPass        Reason = "no_pass"  // it is for a page on a crawled line
 	Crawling      Reason = "crawling" // it is from a program that has crawled

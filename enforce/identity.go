@@ -14,7 +14,7 @@ const maxBotName = 64
 // isPerson reports whether the client is no bot that robots.txt can bind.
 func (f *facts) isPerson() bool { return f.name == "" }
 
-// identify settles the request's one identity: a bot that its
+// identify finds the request's one identity: a bot that its
 // address gives away, a catalogue bot that is not a tool, a name that the file knows, a
 // self-declaration, or else a tool.
 func (f *facts) identify(target robots.Target) {
@@ -39,7 +39,7 @@ func (f *facts) identify(target robots.Target) {
 	f.classify(name)
 }
 
-// classify settles what kind of client the catalogue bot is, or else the client with a name.
+// classify finds what kind of client the catalogue bot is, or else the client with a name.
 func (f *facts) classify(name string) {
 	switch {
 	case f.bot != nil:

@@ -58,7 +58,7 @@ func (f *facts) browsersLane(lane gate.Lane, isDownload bool, target robots.Targ
 	switch {
 	case (lane == gate.Part || isDownload) && f.Visits.InProgress(f.visit(), f.now):
 		return gate.Visit
-	case lane == gate.Page && !f.Challenge.Except.Match(target).Allowed():
+	case lane == gate.Page && (!f.Challenge.Except.Match(target).Allowed() || f.isSparedTheButton()):
 		return gate.Write
 	}
 	return lane

@@ -41,7 +41,10 @@ type Policy struct {
 	Addr func(*http.Request) netip.Addr
 
 	// Exempt reports whether the owner exempts a request. It may be nil.
-	Exempt           func(*http.Request) bool
+	Exempt func(*http.Request) bool
+	// SparesButton reports whether the owner exempts a person's request from the button. It may be nil.
+	SparesButton func(*http.Request) bool
+
 	ExemptBots       map[*bots.Bot]bool
 	ExemptCategories map[bots.Category]bool
 	WildcardBinds    map[bots.Category]bool

@@ -75,9 +75,11 @@ func (f *facts) match(g *robots.Group, target robots.Target) robots.Match {
 func (f *facts) byRules(target robots.Target) ruling {
 	m := f.match(f.group(), target)
 	r := ruling{verdict: Allow, reason: Allowed, cause: f.causeOf(m.Rule)}
-	switch {
+	switch closed := f.closedToUnverified(f.groupIn, target); {
 	case m.Abandoned:
 		r.reason = WorkCap
+	case closed != nil:
+		return block(NotVerified, f.causeOf(closed))
 	case m.Allowed() && f.objection(target).Line != 0:
 		return block(Signal, f.objection(target))
 	case m.Allowed():

@@ -31,6 +31,7 @@ type ruling struct {
 	reader     *bots.Bot
 
 	byChallenge bool // only the challenge option refuses it
+	ifVerified  bool // its delay would be shorter if it were verified
 
 	retryAfter time.Duration // set by commit
 }
@@ -66,7 +67,8 @@ func (f *facts) asServed(c Cause) Cause {
 
 // decision describes a ruling. A person's request is reported only if it is stopped.
 func (f *facts) decision(r *ruling) Decision {
-	if f.isPerson() && (r.verdict == "" || r.verdict == Allow && r.reason != NotCrawled) {
+	isExplained := f.DryRun && r.explainsPerson()
+	if passes := r.verdict == "" || r.verdict == Allow; f.isPerson() && passes && !isExplained {
 		return Decision{watch: r.watch}
 	}
 	d := Decision{
@@ -91,4 +93,9 @@ func (f *facts) enforces(r *ruling) bool {
 		return !f.Challenge.Report
 	}
 	return true
+}
+
+// explainsPerson reports whether a reason to pass says more than that the client is no bot.
+func (r *ruling) explainsPerson() bool {
+	return r.reason == NotCrawled || r.reason == HasPass || r.reason == Exempt
 }

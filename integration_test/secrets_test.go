@@ -58,7 +58,7 @@ func TestSecretsStayWhereTheyWerePut(t *testing.T) {
 		"MARK="+mark, "WHOLE=http://"+first.address+"/robots/"+mark+"/list")
 	eventually(t, func() bool { return s.get(gptbot, "/").status == 403 })
 	eventually(t, func() bool { return s.identity(chrome, bot.sign("a.test", time.Hour)...) == "verified" })
-	assert.Equal(t, "verified", s.settle("CCBot/2.0", listed))
+	assert.Equal(t, "verified", s.awaitIdentity("CCBot/2.0", listed))
 	s.get("ClaudeBot/1.0", "/", from(listed))
 	s.get(chrome, "/", newSigner("http://"+down+"/robots/"+mark+"/agent").sign("a.test", time.Hour)...)
 	eventually(t, func() bool { return len(s.logged("caddy.log", "a list cannot be fetched")) == 4 })

@@ -51,8 +51,8 @@ func (s *server) identity(userAgent string, headers ...string) string {
 	return s.get(userAgent, "/.identity", headers...).header.Get("X-Identity")
 }
 
-// settle waits until a claim's lookups have ended, and returns the outcome.
-func (s *server) settle(userAgent, address string) (identity string) {
+// awaitIdentity waits until a claim's lookups have ended, and returns the outcome.
+func (s *server) awaitIdentity(userAgent, address string) (identity string) {
 	s.t.Helper()
 	eventually(s.t, func() bool {
 		identity = s.identity(userAgent, from(address))
@@ -88,7 +88,7 @@ func TestVerification(t *testing.T) {
 		unlisted: "impostor", "::ffff:" + unlisted: "impostor", "2001:db8:3::1": "impostor",
 		"198.51.100.2": "impostor", "198.51.100.3": "impostor", "198.51.100.4": "impostor",
 	} {
-		assert.Equal(t, want, s.settle(googlebot, address), address)
+		assert.Equal(t, want, s.awaitIdentity(googlebot, address), address)
 		assert.Equal(t, want == "impostor", s.get(googlebot, "/", from(address)).status == 403, address)
 	}
 	assert.EqualValues(t, 2, fetches.Load(), "one list, behind one redirect")
@@ -102,7 +102,7 @@ func TestVerification(t *testing.T) {
 	operators.Store(nil)
 	dns.Fail(false)
 	s.load(resolvingWith(dns), site)
-	assert.Equal(t, "verified", s.settle(googlebot, listed), "after a restart without network")
+	assert.Equal(t, "verified", s.awaitIdentity(googlebot, listed), "after a restart without network")
 }
 
 func TestOutagesRefuseNobody(t *testing.T) {

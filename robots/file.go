@@ -332,9 +332,22 @@ func (f *File) WildcardRule(other *Rule) *Rule {
 		if !slices.ContainsFunc(s.agents, func(a agent) bool { return a.name == "*" }) {
 			continue
 		}
-		if i := slices.IndexFunc(s.rules, func(r Rule) bool { return r.Allow == other.Allow && r.Value == other.Value }); i >= 0 {
+		if i := slices.IndexFunc(s.rules, other.saysTheSame); i >= 0 {
 			return &s.rules[i]
 		}
 	}
 	return nil
 }
+
+// LineOf returns the first line of the group that says the same as a rule of another file, or 0.
+func (g *Group) LineOf(other *Rule) int {
+	for i := 0; g != nil && i < len(g.file.sections); i++ {
+		s := g.file.sections[i]
+		if at := slices.IndexFunc(s.rules, other.saysTheSame); at >= 0 && g.has(s) {
+			return s.rules[at].Line + g.offset
+		}
+	}
+	return 0
+}
+
+func (r *Rule) saysTheSame(other Rule) bool { return r.Allow == other.Allow && r.Value == other.Value }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
@@ -20,15 +21,16 @@ import (
 )
 
 type checker struct {
-	cmd    *cobra.Command
-	server server
-	robots string
-	check  report.Check
+	cmd     *cobra.Command
+	server  server
+	robots  string
+	headers []string
+	check   report.Check
 }
 
 func checkCommand() *cobra.Command {
 	c := new(checker)
-	c.cmd = newCommand("check [--robots FILE|URL] (--user-agent UA | --agent TOKEN) TARGET...",
+	c.cmd = newCommand("check [--robots FILE|URL] (--user-agent UA | --agent TOKEN) [--header 'NAME: VALUE']... TARGET...",
 		"Says whether a bot may fetch a path, and which line decides",
 		`With --robots, a target is a path or a URL, and options have their defaults.
 Without it, a target is a URL, and the running server decides. No budget is spent.
@@ -40,13 +42,23 @@ Exits with 1 if any target is refused.`, c.run)
 	flags.StringVar(&c.check.Agent, "agent", "", "The client's robots.txt token, such as GPTBot")
 	flags.StringVar(&c.check.Method, "method", http.MethodGet, "The request's method")
 	flags.StringVar(&c.check.IP, "ip", "", "The client's address, for the running server to verify")
+	flags.StringArrayVarP(&c.headers, "header", "H", nil, "A header of the request, as 'Name: value'; it may repeat")
 	c.server.addFlags(c.cmd)
 	return c.cmd
 }
 
 func (c *checker) run(ctx context.Context, out *output, targets []string) error {
+	c.check.Headers = make(http.Header)
+	for _, field := range c.headers {
+		name, value, ok := strings.Cut(field, ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) {
+			return errors.New("write each --header as 'Name: value'") // the value may be a secret
+		}
+		c.check.Headers.Add(name, strings.TrimSpace(value))
+	}
+	hasUserAgent := c.cmd.Flags().Changed("user-agent") || c.check.Headers["User-Agent"] != nil
 	switch {
-	case c.cmd.Flags().Changed("user-agent") == c.cmd.Flags().Changed("agent"):
+	case hasUserAgent == c.cmd.Flags().Changed("agent"):
 		return errors.New("give either --user-agent or --agent")
 	case len(targets) == 0:
 		return errors.New("give at least one path or URL to check")
@@ -94,8 +106,8 @@ func (c *checker) decider(ctx context.Context) (func(report.Check) (report.Resul
 		if !strings.HasPrefix(check.URL, "/") && !source.IsURL(check.URL) {
 			return report.Result{}, fmt.Errorf("%q is neither a path that starts with / nor a URL", source.Redact(check.URL))
 		}
-		r := &http.Request{Method: check.Method, RequestURI: check.URL, Header: make(http.Header)}
-		request := enforce.NewRequest(r, check.Client(bots.Default()))
+		client := check.Client(bots.Default())
+		request := enforce.NewRequest(&http.Request{Method: check.Method, RequestURI: check.URL, Header: check.Header(client)}, client)
 		request.DryRun = true
 		return report.NewResult(check.URL, policy.Decide(&request, time.Now())), nil
 	}, err
@@ -115,6 +127,8 @@ var explanations = map[enforce.Reason]string{
 	enforce.WorkCap:       "matching took too much work",
 	enforce.TargetTooLong: "the target is over 16 KiB",
 	enforce.NotCrawled:    "a browser is asked to click only while this line is crawled, which it is not",
+	enforce.HasPass:       "the browser has a pass",
+	enforce.NotVerified:   "the claim was not verified, and the line that opens this is only for one that is",
 	enforce.NoPass:        "a browser without a pass is asked to click",
 	enforce.Crawling:      "this program has crawled from this address",
 }
@@ -138,7 +152,7 @@ func describe(r report.Result) string {
 	switch r.Reason {
 	case enforce.Grace, enforce.Trap, enforce.Banned:
 		parts = append(parts, string(r.Reason))
-	case enforce.NotCrawled, enforce.NoPass, enforce.Crawling, enforce.NotServed:
+	case enforce.NotCrawled, enforce.HasPass, enforce.NotVerified, enforce.NoPass, enforce.Crawling, enforce.NotServed:
 		parts = append(parts, explanations[r.Reason])
 	}
 	if r.CrawlDelay > 0 {

@@ -156,6 +156,9 @@ func (c *replayConfig) policy(chain *routes.Chain, r *http.Request) *enforce.Pol
 		public = c.ownFile
 	}
 	p.Rules = site.Alone(cmp.Or(found.Rules, snapshot.Empty), nil)
+	if found.Unverified != nil {
+		p.Rules = site.Alone(found.Owner, rules.Additions) // which has that second file too
+	}
 	if public != found.Rules {
 		publisher := site.Alone(public, nil)
 		p.Rules.Publisher = func(*http.Request) *site.Site { return publisher }

@@ -27,7 +27,7 @@ type Additions struct {
 	Disallow  []*bots.Bot
 	Named     []*bots.Bot // those of Disallow that the config names one by one
 	Traps     []string
-	Grants    []Grant
+	For       []ForBlock
 	Presets   []*preset.Preset
 	Includes  []*List
 	// WildcardBinds are the categories that * binds besides those that crawl.
@@ -42,7 +42,7 @@ type Additions struct {
 
 // Empty reports whether the config adds nothing.
 func (a *Additions) Empty() bool {
-	return len(a.Disallow)+len(a.Traps)+len(a.Grants)+len(a.Presets)+len(a.Includes) == 0
+	return len(a.Disallow)+len(a.Traps)+len(a.For)+len(a.Presets)+len(a.Includes) == 0
 }
 
 // A Version is one version of the additions.
@@ -67,8 +67,8 @@ func (a *Additions) Current() *Version {
 		parts = append(parts, "named "+b.Name)
 	}
 	parts = append(parts, fmt.Sprint(a.WildcardBinds))
-	for _, g := range a.Grants {
-		parts = append(parts, fmt.Sprint("for ", g.Wildcard, g.Rules, g.Delay))
+	for _, g := range a.For {
+		parts = append(parts, fmt.Sprint("for ", g.Wildcard, g.Rules, g.Delay, g.Verified))
 		for _, b := range g.Bots {
 			parts = append(parts, b.Tokens...)
 		}
@@ -141,17 +141,17 @@ func (a *Additions) Await(ctx context.Context, now time.Time, patience time.Dura
 // Shared is the work that one config's sites need do only once. When the config is provisioned,
 // it is safe for concurrent use.
 type Shared struct {
-	urls     *Lists
-	opened   map[source.Location]*List
-	used     map[*List]bool
-	started  atomic.Pointer[time.Time]
-	listings *cache.Locked[string, *listing]
+	urls    *Lists
+	opened  map[source.Location]*List
+	used    map[*List]bool
+	started atomic.Pointer[time.Time]
+	tails   *cache.Locked[string, *sharedTail]
 }
 
 // NewShared returns the shared work of a config that includes nothing yet.
 func NewShared(urls *Lists) *Shared {
-	const maxListings = 16
-	return &Shared{urls: urls, opened: make(map[source.Location]*List), used: make(map[*List]bool), listings: cache.NewLocked[string, *listing](maxListings, 1<<20)}
+	const maxTails = 16
+	return &Shared{urls: urls, opened: make(map[source.Location]*List), used: make(map[*List]bool), tails: cache.NewLocked[string, *sharedTail](maxTails, 1<<20)}
 }
 
 // Poll keeps the included lists up to date.

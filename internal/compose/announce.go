@@ -58,8 +58,8 @@ func (c *Composition) Announce(log *zap.Logger, a *Additions, site string) {
 		log.Warn("some Allow lines of a preset are left out, since they would open what your own lines close, so some content with an awkward name may be closed",
 			zap.Strings("lines", c.leftOut), zap.String("fix", "give the preset its base, or narrow your Disallow lines; if you mean to close this content, do nothing"))
 	}
-	if len(c.void) > 0 {
-		log.Warn("lines of robots.txt overrule these added lines", zap.Strings("lines", c.void))
+	if len(c.outranked) > 0 {
+		log.Warn("lines of robots.txt overrule these added lines", zap.Strings("lines", c.outranked))
 	}
 	if closed := c.closedEngines(catalogue); len(closed) > 0 {
 		log.Warn("added lines close / to search engines, so the site will drop out of their results", zap.Strings("bots", closed))

@@ -17,10 +17,14 @@ import (
 // A Composition is the owner's file with one version of the additions.
 type Composition struct {
 	Owner, Served *snapshot.Rules
-	addedID       string
-	listNotes
+	// Unverified is what binds a claim that is not verified, besides Served. It is never served, and is nil
+	// unless a for block says verified.
+	Unverified *snapshot.Rules
+
+	addedID string
+	tailNotes
 	unreached []string // crawlers that the owner's groups keep out of the lines for *
-	void      []string // the first of the added lines that the owner's overrule
+	outranked []string // the first of the added lines that the owner's overrule
 
 	lintErrors atomic.Pointer[[]string] // nil until they are needed
 }
@@ -39,27 +43,30 @@ func (a *Additions) Compose(owner *snapshot.Rules, v *Version) *Composition {
 	if a.Empty() {
 		return c
 	}
-	l := a.listing(owner, v)
-	c.listNotes = l.listNotes
-	head := slices.Concat(a.overrule(owner), a.grantToWildcard(c))
+	if rest := a.withoutVerified(); rest != nil {
+		c.Unverified = rest.Compose(owner, &Version{lists: v.lists, id: v.id + " unverified"}).Served
+	}
+	l := a.tailFor(owner, v)
+	c.tailNotes = l.tailNotes
+	head := slices.Concat(a.overrule(owner), a.groupForWildcard(c))
 	tail := l.compiled
-	if slices.ContainsFunc(a.Grants, func(g Grant) bool { return len(g.Bots) > 0 }) {
-		own, listed := a.grantToBots(c, snapshot.Join(owner.Append(head), tail).File, tail.File)
+	if slices.ContainsFunc(a.For, func(g ForBlock) bool { return len(g.Bots) > 0 }) {
+		own, listed := a.groupsForBots(c, snapshot.Join(owner.Append(head), tail).File, tail.File)
 		head = append(head, own...)
 		if len(listed) > 0 {
-			tail = a.compileTail(&c.listNotes, slices.Concat(l.blocks, listed))
+			tail = a.compileTail(&c.tailNotes, slices.Concat(l.blocks, listed))
 		}
 	}
 	text := owner.Append(head)
 	if len(a.Traps) > 0 {
 		text = snapshot.Parse(text).DisallowEverywhere(a.Traps)
 	}
-	c.Served = snapshot.Join(a.withPresets(&c.listNotes, text, true), tail)
+	c.Served = snapshot.Join(a.withPresets(&c.tailNotes, text, true), tail)
 	return c
 }
 
 // compileTail returns some groups, with the traps and the presets in each.
-func (a *Additions) compileTail(notes *listNotes, blocks []robots.Block) *snapshot.Rules {
+func (a *Additions) compileTail(notes *tailNotes, blocks []robots.Block) *snapshot.Rules {
 	var traps []robots.Rule
 	for _, path := range a.Traps {
 		traps = append(traps, robots.Rule{Value: path})
@@ -79,10 +86,10 @@ func (a *Additions) overrule(owner *snapshot.Rules) (blocks []robots.Block) {
 		if !a.ownerNames(owner, token, b) {
 			continue
 		}
-		granted := block(slices.DeleteFunc(slices.Clone(a.Grants), func(g Grant) bool { return !slices.Contains(g.Bots, b) }))
+		ownLines := block(slices.DeleteFunc(slices.Clone(a.For), func(g ForBlock) bool { return !slices.Contains(g.Bots, b) }))
 		closing := robots.Block{Comment: Mark + "closed by disallow", Agents: []string{token}}
 		had, replaces := owner.ForTokens(b.Tokens), owner.ForToken(token) == nil
-		closing.Rules = owner.Closing(had, replaces, granted.Rules)
+		closing.Rules = owner.Closing(had, replaces, ownLines.Rules)
 		if replaces && had != nil {
 			closing.Delay = had.Delay
 		}

@@ -19,7 +19,7 @@ const (
 
 // withPresets returns a text with the presets added to each of its crawlers' groups, and to * if
 // that is asked for. They come after all other lines, so that they can open nothing which those close.
-func (a *Additions) withPresets(notes *listNotes, text string, toWildcard bool) string {
+func (a *Additions) withPresets(notes *tailNotes, text string, toWildcard bool) string {
 	if len(a.Presets) == 0 {
 		return text
 	}
@@ -91,13 +91,13 @@ func (a *Additions) presetLines() (string, []robots.Rule) {
 	return strings.Join(slices.Compact(names), ", "), rules
 }
 
-func (n *listNotes) noteLeftOut(group string, rules []robots.Rule) {
+func (n *tailNotes) noteLeftOut(group string, rules []robots.Rule) {
 	if len(rules) == 0 || len(n.leftOut) >= maxLogged {
 		return
 	}
 	note := fmt.Sprintf("%d in the group %s, such as %q", len(rules), group, rules[0])
 	if !slices.Contains(n.leftOut, note) {
-		n.leftOut = append(slices.Clip(n.leftOut), note) // other sites share a listing's notes
+		n.leftOut = append(slices.Clip(n.leftOut), note) // other sites share a tail's notes
 	}
 }
 

@@ -32,8 +32,8 @@ func withGitea(t *testing.T, a *Additions) *Additions {
 
 func TestPresetsReachEachCrawler(t *testing.T) {
 	gptbot := bots.Default().Lookup("GPTBot")
-	closing := []Grant{{Bots: []*bots.Bot{gptbot}, Rules: []robots.Rule{{Value: "/o/"}}}}
-	opening := []Grant{{Bots: []*bots.Bot{gptbot}, Rules: []robots.Rule{{Allow: true, Value: "/o/"}}}}
+	closing := []ForBlock{{Bots: []*bots.Bot{gptbot}, Rules: []robots.Rule{{Value: "/o/"}}}}
+	opening := []ForBlock{{Bots: []*bots.Bot{gptbot}, Rules: []robots.Rule{{Allow: true, Value: "/o/"}}}}
 	for _, tt := range []struct {
 		owner, token string
 		added        *Additions
@@ -53,12 +53,12 @@ func TestPresetsReachEachCrawler(t *testing.T) {
 		{"User-agent: *\nDisallow: /\nAllow: /o/", "GPTBot", new(Additions), true, false},
 		{"User-agent: *\nDisallow: /*.c\nAllow: /o/r/", "GPTBot", new(Additions), true, false},
 		{"", "GPTBot", &Additions{Traps: []string{"/o/"}}, false, false},
-		{"User-agent: GPTBot\nDisallow: /a/", "GPTBot", &Additions{Grants: []Grant{{Wildcard: true, Rules: []robots.Rule{{Allow: true, Value: costlyPage}}}}}, true, true},
-		{"", "GPTBot", &Additions{Grants: closing}, false, false},
-		{"User-agent: GPTBot\nAllow: /", "GPTBot", &Additions{Grants: closing}, false, false},
+		{"User-agent: GPTBot\nDisallow: /a/", "GPTBot", &Additions{For: []ForBlock{{Wildcard: true, Rules: []robots.Rule{{Allow: true, Value: costlyPage}}}}}, true, true},
+		{"", "GPTBot", &Additions{For: closing}, false, false},
+		{"User-agent: GPTBot\nAllow: /", "GPTBot", &Additions{For: closing}, false, false},
 		{"User-agent: GPTBot\nAllow: /", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}, Named: []*bots.Bot{gptbot}}, false, false},
 		{"", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}}, false, false},
-		{"", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}, Grants: opening}, true, false},
+		{"", "GPTBot", &Additions{Disallow: []*bots.Bot{gptbot}, For: opening}, true, false},
 	} {
 		a := withGitea(t, tt.added)
 		served := a.Compose(snapshot.Compile(tt.owner), a.Current()).Served

@@ -330,8 +330,8 @@ func (g *Gate) holdFor(l Lane, now time.Duration) time.Duration {
 	}
 	hold := max(shortestHold, 10*g.search.quietPage.mean)
 	last, slowest := g.lanes[l].answerTimes(now)
-	switch isStranger := l == Part || l == Program; {
-	case isStranger && g.search.proved, g.lanes[l].isFlooded && (isStranger && !g.lanes[l].wasOvertaking || g.havePagesSlowed()):
+	switch isOutsideVisit := l == Part || l == Program; {
+	case isOutsideVisit && g.search.proved, g.lanes[l].isFlooded && (isOutsideVisit && !g.lanes[l].wasOvertaking || g.havePagesSlowed()):
 		hold = max(hold, 3*slowest)
 	case g.search.isMeasuring():
 		hold = max(hold, 3*last) // only a request that others overtake is a long-poll

@@ -45,7 +45,7 @@ type Job struct {
 	Fetch   Fetch
 	Client  Client
 	Log     *zap.Logger
-	Named   bool // the config spells out the host, or no stranger can cause the fetch
+	Named   bool // the config spells out the host, or no unverified client can cause the fetch
 
 	// Ended is called before those who wait go on. worse reports that the file has just lost
 	// its rules or begun to fail.

@@ -81,6 +81,8 @@ func fixForEngine(d *enforce.Decision) string {
 	switch d.Reason {
 	case enforce.CrawlDelay:
 		return "shorten that delay, or remove strict"
+	case enforce.NotVerified:
+		return "nothing, if it was not the real one; otherwise check trusted_proxies and the address lists, since a for block says verified"
 	case enforce.Disallowed:
 		return fmt.Sprintf("if those pages should rank, remove the line, or write: for %s { allow %s }", quoted(d.Bot), quoted(d.Cause.Value))
 	}

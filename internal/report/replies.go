@@ -2,6 +2,8 @@ package report
 
 import (
 	"cmp"
+	"net/http"
+	"strings"
 	"time"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
@@ -23,6 +25,34 @@ type Check struct {
 	Agent     string `json:"agent,omitempty"`  // a robots.txt token, in place of UserAgent
 	Method    string `json:"method,omitempty"` // GET by default
 	IP        string `json:"ip,omitempty"`     // to verify the claim and look for a ban
+
+	Headers http.Header `json:"headers,omitempty"` // as in Caddy's access log
+}
+
+// Header returns the header of the request that the check asks about. Unless it says what the request is
+// for, a browser is taken to open a page.
+func (c Check) Header(client bots.Client) http.Header {
+	header := make(http.Header)
+	for name, values := range c.Headers {
+		for _, value := range values {
+			header.Add(name, value)
+		}
+	}
+	header.Set("User-Agent", cmp.Or(c.userAgent(), c.Agent))
+	if saysPurpose := header["Accept"] != nil || header["Sec-Fetch-Mode"] != nil || header["Sec-Fetch-Dest"] != nil; client.Browser && !saysPurpose {
+		header.Set("Accept", "text/html")
+		header.Set("Upgrade-Insecure-Requests", "1")
+	}
+	return header
+}
+
+func (c Check) userAgent() string {
+	for name, values := range c.Headers {
+		if strings.EqualFold(name, "User-Agent") && len(values) > 0 {
+			return cmp.Or(c.UserAgent, values[0])
+		}
+	}
+	return c.UserAgent
 }
 
 // Client returns the client that the check asks about.
@@ -30,7 +60,7 @@ func (c Check) Client(catalogue *bots.Catalogue) bots.Client {
 	if c.Agent != "" {
 		return catalogue.ForToken(c.Agent)
 	}
-	return catalogue.Identify(c.UserAgent)
+	return catalogue.Identify(c.userAgent())
 }
 
 // Result is the reply to a check.

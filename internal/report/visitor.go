@@ -84,6 +84,8 @@ func why(d *enforce.Decision) string {
 		return fmt.Sprintf("It gave the name of the bot %s, which %s forbids this. To let it in, change that line or add exempt.", d.Bot, cause)
 	case enforce.CrawlDelay:
 		return fmt.Sprintf("It gave the name of the bot %s, and came sooner than %s allows. To let it in, shorten that delay or add exempt.", d.Bot, cause)
+	case enforce.NotVerified:
+		return fmt.Sprintf("Its claim to be %s was not verified, so %s held it, and no for block that says verified did. Behind a proxy, check trusted_proxies.", d.Bot, cause)
 	case enforce.Impostor:
 		return fmt.Sprintf("It claimed to be %s from an address that is not that bot's, and the config has impostors block. Behind a proxy, check trusted_proxies.", d.Bot)
 	case enforce.Trap:

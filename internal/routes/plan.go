@@ -50,7 +50,7 @@ func newPlan(server *caddyhttp.Server, root *node) *plan {
 		p.chains = n.chain.appendUsed(p.chains)
 	}
 	for _, c := range p.chains {
-		p.settleLines(c)
+		p.chooseLines(c)
 	}
 	p.checkReach()
 	return p

@@ -73,14 +73,15 @@ func portsOf(server *caddyhttp.Server) (ports []string) {
 
 // Check returns the chain that a check's URL would have, and the request as that would get it.
 // A server on the URL's port comes first; behind a load balancer there may be none.
-func (m *Map) Check(ctx context.Context, check report.Check, addr netip.Addr) (*Chain, *http.Request, error) {
+func (m *Map) Check(ctx context.Context, check report.Check, header http.Header, addr netip.Addr) (*Chain, *http.Request, error) {
 	m.built.Do(m.buildAll)
 	r, err := http.NewRequestWithContext(ctx, check.Method, check.URL, http.NoBody)
 	if err != nil || !source.IsURL(check.URL) || r.Host == "" {
 		return nil, nil, fmt.Errorf("%q is not a URL like https://example.com/page", check.URL)
 	}
 	r.RequestURI = r.URL.RequestURI()
-	r.Header.Set("User-Agent", cmp.Or(check.UserAgent, check.Agent))
+	r.Header, r.Host = header, cmp.Or(header.Get("Host"), r.Host)
+	header.Del("Host")
 	r.RemoteAddr = netip.AddrPortFrom(cmp.Or(addr, netip.IPv4Unspecified()), 0).String()
 	for _, anyPort := range []bool{false, true} {
 		for _, server := range m.servers() {

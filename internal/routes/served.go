@@ -61,8 +61,8 @@ func (p *plan) filesOf(c *Chain) []fileEnd {
 	return ends
 }
 
-// settleLines decides whose lines a chain enforces, and checks that crawlers can read them.
-func (p *plan) settleLines(c *Chain) {
+// chooseLines decides whose lines a chain enforces, and checks that crawlers can read them.
+func (p *plan) chooseLines(c *Chain) {
 	names := c.Names()
 	c.lines = c.Directives()
 	if c.IsOff() || coversAll(c.fileHosts, names) {

@@ -109,6 +109,9 @@ func (t *hosts) resize(h *host) {
 	for _, v := range h.views {
 		if c := v.current.Load(); c != nil && c.Served != owner {
 			size += c.Served.Size()
+			if c.Unverified != nil {
+				size += c.Unverified.Size()
+			}
 		}
 	}
 	h.mu.Unlock()

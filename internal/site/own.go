@@ -164,7 +164,7 @@ func (s *Site) rulesOf(h *host, held ownfile.Answer, q Query) Found {
 	if logged := v.logged.Swap(c); logged == nil || logged.Served != c.Served {
 		s.announce(h, c)
 	}
-	return Found{Rules: c.Served, Owner: c.Owner, Withheld: held.MayBeForOne(), Hops: held.Hops, isCurrent: c.IsOf(held.Rules, s.Additions.Current())}
+	return Found{Rules: c.Served, Owner: c.Owner, Unverified: c.Unverified, Withheld: held.MayBeForOne(), Hops: held.Hops, isCurrent: c.IsOf(held.Rules, s.Additions.Current())}
 }
 
 // withoutFile returns the added lines alone, for a host whose file cannot be had.
@@ -173,7 +173,7 @@ func (s *Site) withoutFile(q Query) Found {
 		return Found{}
 	}
 	if c := s.compose(&s.view, snapshot.Empty, nil, q); c != nil {
-		return Found{Rules: c.Served, Owner: c.Owner, Provisional: true}
+		return Found{Rules: c.Served, Owner: c.Owner, Unverified: c.Unverified, Provisional: true}
 	}
 	return Found{}
 }
@@ -199,7 +199,8 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 		q.Patience = Long
 		return s.withoutFile(q)
 	}
-	return Found{Rules: s.Additions.Compose(held.Rules, s.Additions.Current()).Served, Owner: held.Rules, Withheld: held.MayBeForOne(), Hops: held.Hops, doubted: state.Doubted}
+	c := s.Additions.Compose(held.Rules, s.Additions.Current())
+	return Found{Rules: c.Served, Owner: c.Owner, Unverified: c.Unverified, Withheld: held.MayBeForOne(), Hops: held.Hops, doubted: state.Doubted}
 }
 
 // logFor returns the log for news of a host. That of made-up hosts must not fill it.

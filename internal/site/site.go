@@ -137,6 +137,7 @@ type Query struct {
 type Found struct {
 	*snapshot.Rules                 // nil if there are none to be had
 	Owner           *snapshot.Rules // the part of them that is the owner's
+	Unverified      *snapshot.Rules // see [compose.Composition]
 	Waited          time.Duration
 	// Provisional reports that the host's own file cannot be had for now, so that
 	// these are the config's lines alone.
@@ -165,7 +166,7 @@ func (s *Site) find(q Query) Found {
 	}
 	found := Found{Waited: s.awaitLists(q)}
 	if c := s.compose(&s.view, s.owner(), nil, q); c != nil {
-		found.Rules, found.Owner = c.Served, c.Owner
+		found.Rules, found.Owner, found.Unverified = c.Served, c.Owner, c.Unverified
 	}
 	return found
 }

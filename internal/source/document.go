@@ -66,11 +66,11 @@ type Document[T any] struct {
 	parse    func(string) (T, error)
 	client   *http.Client // nil for a file
 
-	copy    atomic.Pointer[Copy[T]]
-	due     atomic.Pointer[time.Time] // of the next fetch; nil before the first
-	problem atomic.Pointer[error]
-	ready   chan struct{}
-	settle  func() // closes ready, once
+	copy      atomic.Pointer[Copy[T]]
+	due       atomic.Pointer[time.Time] // of the next fetch; nil before the first
+	problem   atomic.Pointer[error]
+	ready     chan struct{}
+	markReady func() // closes ready, once
 
 	mu        sync.Mutex // guards the next three, and is held during a poll
 	edits     edits
@@ -90,7 +90,7 @@ func newDocument[T any](location Location, limit int, parse func(string) (T, err
 	d.parse = func(text string) (T, error) {
 		return safely.Get(func() (T, error) { return parse(text) })
 	}
-	d.settle = sync.OnceFunc(func() { close(d.ready) })
+	d.markReady = sync.OnceFunc(func() { close(d.ready) })
 	return d
 }
 
@@ -139,7 +139,7 @@ func (d *Document[T]) start(env Env, now time.Time) {
 			}
 			d.fetch(env)
 		})
-		d.settle()
+		d.markReady()
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		close(d.fetching)
@@ -184,7 +184,7 @@ func (d *Document[T]) load(env Env) {
 		err = d.accept(s)
 	}
 	if err == nil && time.Since(s.Fetched) < 2*renewAfter {
-		d.settle()
+		d.markReady()
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		env.Log.Warn("the stored copy of a list cannot be read; fetching it anew", zap.Stringer("url", d.location), zap.Error(err))
 	}
@@ -220,7 +220,7 @@ func (d *Document[T]) fetch(env Env) {
 	d.retry = 0
 	d.problem.Store(nil)
 	d.due.Store(new(time.Now().Add(cmp.Or(s.lifetime, renewAfter))))
-	d.settle() // nobody should wait for the storage
+	d.markReady() // nobody should wait for the storage
 	if env.Storage != nil && time.Since(d.saved) >= storeEvery {
 		d.save(env, s)
 	}

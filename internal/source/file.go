@@ -30,7 +30,7 @@ func OpenFile[T any](location Location, limit int, parse func(string) (T, error)
 	}
 	d := newDocument(At(location.Filled), limit, parse)
 	d.client = nil
-	d.settle()
+	d.markReady()
 	text, err := readFile(location.Filled, limit)
 	if err == nil {
 		err = d.acceptEdit(text)

@@ -104,6 +104,19 @@ func (v *Verifier) Check(bot *bots.Bot, peer Peer, now time.Time) Identity {
 	return Unknown
 }
 
+// CanVerify reports whether there is any way to verify a claim to be bot.
+func (v *Verifier) CanVerify(bot *bots.Bot) bool {
+	if v == nil {
+		return false
+	}
+	for _, s := range v.signers {
+		if s.bot == bot {
+			return true
+		}
+	}
+	return v.methods[bot] != nil
+}
+
 // checkUncertain judges a claim that cannot be verified. It is false if no address on its way could
 // be the bot's.
 func (v *Verifier) checkUncertain(m *method, peer Peer, now time.Time) Identity {

@@ -39,8 +39,8 @@ func newVerifier(tb testing.TB) (*Verifier, *testenv.DNS) {
 
 func from(address string) Peer { return Peer{Addr: netip.MustParseAddr(address)} }
 
-// settled checks a claim once nothing is pending, however slow the machine.
-func settled(v *Verifier, bot *bots.Bot, address string, now time.Time) Identity {
+// awaitIdentity checks a claim once nothing is pending, however slow the machine.
+func awaitIdentity(v *Verifier, bot *bots.Bot, address string, now time.Time) Identity {
 	for {
 		identity, list, lookup := v.weigh(v.methods[bot], from(address).Addr, now)
 		if list == nil && lookup == nil {
@@ -67,7 +67,7 @@ func TestReverseDNS(t *testing.T) {
 		"192.0.2.1": Verified, "2001:db8::1": Verified, "192.0.2.2": Impostor, "192.0.2.3": Impostor,
 		"192.0.2.4": Impostor, "192.0.2.5": Impostor, "192.0.2.6": Impostor, "192.0.2.7": Impostor,
 	} {
-		assert.Equal(t, want, settled(v, yandex, address, time.Now()), address)
+		assert.Equal(t, want, awaitIdentity(v, yandex, address, time.Now()), address)
 	}
 	asked := dns.Queries()
 	assert.False(t, slices.ContainsFunc(asked, func(name string) bool { return strings.Contains(name, "evil") }))
@@ -76,18 +76,18 @@ func TestReverseDNS(t *testing.T) {
 	assert.Equal(t, Verified, v.Check(yandex, from("192.0.2.1"), time.Now().Add(23*time.Hour)))
 	assert.Equal(t, Impostor, v.Check(yandex, from("192.0.2.2"), time.Now().Add(59*time.Minute)))
 	assert.Equal(t, asked, dns.Queries(), "both answers are cached")
-	assert.Equal(t, Unknown, settled(v, yandex, "192.0.2.2", time.Now().Add(2*time.Hour)))
+	assert.Equal(t, Unknown, awaitIdentity(v, yandex, "192.0.2.2", time.Now().Add(2*time.Hour)))
 }
 
 func TestFailedLookupsWarnOnce(t *testing.T) {
 	v, dns := newVerifier(t)
 	core, logs := observer.New(zap.WarnLevel)
 	v.env.Log = zap.New(core)
-	assert.Equal(t, Impostor, settled(v, yandex, "192.0.2.1", time.Now()))
+	assert.Equal(t, Impostor, awaitIdentity(v, yandex, "192.0.2.1", time.Now()))
 	assert.Zero(t, logs.Len(), "no such name is an answer")
 	dns.Fail(false)
 	for _, address := range []string{"192.0.2.2", "192.0.2.3"} {
-		assert.Equal(t, Unknown, settled(v, yandex, address, time.Now()))
+		assert.Equal(t, Unknown, awaitIdentity(v, yandex, address, time.Now()))
 	}
 	assert.Equal(t, 1, logs.FilterMessageSnippet("DNS lookup failed").Len())
 }
@@ -119,18 +119,18 @@ func TestPublishedList(t *testing.T) {
 	v.Renew(time.Now())
 	assert.Empty(t, v.Health(), "nothing is fetched before it is needed")
 
-	assert.Equal(t, Verified, settled(v, gptbot, "192.0.2.1", time.Now()))
-	assert.Equal(t, Verified, settled(v, gptbot, "2001:db8::5", time.Now()))
-	assert.Equal(t, Impostor, settled(v, gptbot, "192.0.2.200", time.Now()))
+	assert.Equal(t, Verified, awaitIdentity(v, gptbot, "192.0.2.1", time.Now()))
+	assert.Equal(t, Verified, awaitIdentity(v, gptbot, "2001:db8::5", time.Now()))
+	assert.Equal(t, Impostor, awaitIdentity(v, gptbot, "192.0.2.200", time.Now()))
 	fetches.Store(0)
 
 	// An address that is missing may be new, but impostors cannot make fetches as they like.
 	later := time.Now().Add(time.Hour)
 	body.Store(`{"prefixes":[{"ipv4Prefix":"192.0.2.0/25"},{"ipv4Prefix":"192.0.2.201"}]}`)
 	assert.NotEqual(t, Impostor, v.Check(gptbot, from("192.0.2.201"), later))
-	assert.Equal(t, Verified, settled(v, gptbot, "192.0.2.201", later))
+	assert.Equal(t, Verified, awaitIdentity(v, gptbot, "192.0.2.201", later))
 	for minute := range time.Duration(10) {
-		assert.Equal(t, Impostor, settled(v, gptbot, "192.0.2.200", later.Add(minute*time.Minute)))
+		assert.Equal(t, Impostor, awaitIdentity(v, gptbot, "192.0.2.200", later.Add(minute*time.Minute)))
 	}
 	assert.EqualValues(t, 2, fetches.Load())
 
@@ -139,10 +139,10 @@ func TestPublishedList(t *testing.T) {
 		v.Renew(time.Now().Add(25 * time.Hour))
 		return !v.Health()[0].Up
 	}, time.Minute, time.Millisecond)
-	assert.Equal(t, Verified, settled(v, gptbot, "192.0.2.1", time.Now().Add(6*24*time.Hour)))
-	assert.Equal(t, Impostor, settled(v, gptbot, "192.0.2.200", time.Now()))
-	assert.Equal(t, Unknown, settled(v, gptbot, "192.0.2.200", time.Now().Add(25*time.Hour)), "it may be new")
-	assert.Equal(t, Unknown, settled(v, gptbot, "192.0.2.200", time.Now().Add(8*24*time.Hour)))
+	assert.Equal(t, Verified, awaitIdentity(v, gptbot, "192.0.2.1", time.Now().Add(6*24*time.Hour)))
+	assert.Equal(t, Impostor, awaitIdentity(v, gptbot, "192.0.2.200", time.Now()))
+	assert.Equal(t, Unknown, awaitIdentity(v, gptbot, "192.0.2.200", time.Now().Add(25*time.Hour)), "it may be new")
+	assert.Equal(t, Unknown, awaitIdentity(v, gptbot, "192.0.2.200", time.Now().Add(8*24*time.Hour)))
 }
 
 func TestPeers(t *testing.T) {
@@ -262,7 +262,7 @@ func TestCachedCheckDoesNotAllocate(t *testing.T) {
 	dns.Host("192.0.2.1", "spider.yandex.ru")
 	require.NoError(t, v.SetRanges(gptbot, []source.Location{source.At("192.0.2.1")}))
 	now, peer := time.Now(), from("192.0.2.1")
-	require.Equal(t, Verified, settled(v, yandex, "192.0.2.1", now))
+	require.Equal(t, Verified, awaitIdentity(v, yandex, "192.0.2.1", now))
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
 		v.Check(yandex, peer, now)
 		v.Check(gptbot, peer, now)
@@ -273,7 +273,7 @@ func TestAnswerLimit(t *testing.T) {
 	v, dns := newVerifier(t)
 	dns.Host("192.0.2.1", "spider.yandex.ru")
 	now, answers := time.Now(), v.cache.dns
-	require.Equal(t, Verified, settled(v, yandex, "192.0.2.1", now))
+	require.Equal(t, Verified, awaitIdentity(v, yandex, "192.0.2.1", now))
 	addr := netip.MustParseAddr("2001:db8::")
 	for held := 2; held <= 100_001; held++ {
 		addr = addr.Next()
@@ -289,7 +289,7 @@ func BenchmarkCheck(b *testing.B) {
 	side := func(name string, v *Verifier, bot *bots.Bot, peers []Peer) versus.Side {
 		now := time.Now()
 		for _, peer := range peers {
-			require.Equal(b, Verified, settled(v, bot, peer.Addr.String(), now))
+			require.Equal(b, Verified, awaitIdentity(v, bot, peer.Addr.String(), now))
 		}
 		return versus.Each(name, slices.Repeat(peers, checks/len(peers)), func(peer Peer) { v.Check(bot, peer, now) })
 	}

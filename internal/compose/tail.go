@@ -10,16 +10,16 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// A listing is the groups that disallow and include add. It depends on the owner's file only
+// A sharedTail is the groups that disallow and include add. It depends on the owner's file only
 // through the names in that, so most of a config's sites can share one.
-type listing struct {
-	listNotes
+type sharedTail struct {
+	tailNotes
 	blocks   []robots.Block
 	compiled *snapshot.Rules // the blocks alone, with the traps
 }
 
-// listNotes are what the log should say of a listing.
-type listNotes struct {
+// tailNotes are what the log should say of a tail.
+type tailNotes struct {
 	kept      []string // names that were left out, since the owner has them
 	sensitive []string // search and preview bots that a local list names
 	spared    []string // such names that were left out of a list from a URL
@@ -28,20 +28,20 @@ type listNotes struct {
 	leftOut   []string // the presets' Allow lines that would have opened what others close
 }
 
-// listing returns the listing for an owner's file.
-func (a *Additions) listing(owner *snapshot.Rules, v *Version) *listing {
+// tailFor returns the tail for an owner's file.
+func (a *Additions) tailFor(owner *snapshot.Rules, v *Version) *sharedTail {
 	var names []string
 	for _, block := range owner.Blocks() {
 		names = append(names, block.Agents...)
 	}
 	key := v.id + strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), "\n")
 	if a.Shared == nil {
-		return a.newListing(owner, v)
+		return a.newTail(owner, v)
 	}
-	l, ok := a.Shared.listings.Get(key)
+	l, ok := a.Shared.tails.Get(key)
 	if !ok {
-		l = a.newListing(owner, v)
-		a.Shared.listings.Set(key, l, len(key))
+		l = a.newTail(owner, v)
+		a.Shared.tails.Set(key, l, len(key))
 	}
 	return l
 }
@@ -51,8 +51,8 @@ const (
 	includeComment  = Mark + "include"
 )
 
-func (a *Additions) newListing(owner *snapshot.Rules, v *Version) *listing {
-	l := new(listing)
+func (a *Additions) newTail(owner *snapshot.Rules, v *Version) *sharedTail {
+	l := new(sharedTail)
 	disallow := robots.Block{Comment: disallowComment, Rules: []robots.Rule{{Value: "/"}}}
 	disallowed := make(map[string]bool)
 	for _, b := range a.Disallow {
@@ -70,17 +70,17 @@ func (a *Additions) newListing(owner *snapshot.Rules, v *Version) *listing {
 	var listed []robots.Block
 	for i, list := range v.lists {
 		if list != nil {
-			listed = append(listed, a.listBlocks(&l.listNotes, owner, list, a.Includes[i].IsURL(), disallowed)...)
+			listed = append(listed, a.listBlocks(&l.tailNotes, owner, list, a.Includes[i].IsURL(), disallowed)...)
 		}
 	}
-	l.blocks = slices.Concat([]robots.Block{disallow}, listed, []robots.Block{a.grantToListed(listed)})
-	l.compiled = a.compileTail(&l.listNotes, l.blocks)
+	l.blocks = slices.Concat([]robots.Block{disallow}, listed, []robots.Block{a.groupForListed(listed)})
+	l.compiled = a.compileTail(&l.tailNotes, l.blocks)
 	return l
 }
 
 // listBlocks returns the groups that a list adds, and notes what it leaves out. A foreign list
 // changes without the owner, so it has no say over search engines and link previewers.
-func (a *Additions) listBlocks(c *listNotes, owner, list *snapshot.Rules, foreign bool, disallowed map[string]bool) []robots.Block {
+func (a *Additions) listBlocks(c *tailNotes, owner, list *snapshot.Rules, foreign bool, disallowed map[string]bool) []robots.Block {
 	blocks, comment, sensitive := list.Blocks(), includeComment, a.sensitiveNames()
 	for i, block := range blocks {
 		blocks[i].Agents = nil

@@ -40,7 +40,7 @@ func rulesFor(text string, tokens []string, google bool) (rules []string, token 
 	return nil, "*"
 }
 
-func TestGrantsKeepTheirPromises(t *testing.T) {
+func TestForBlocksKeepTheirPromises(t *testing.T) {
 	testenv.Slow(t)
 	rng := rand.New(rand.NewPCG(5, 6))
 	names := []string{"GPTBot", "Googlebot", "Googlebot-Image", "Applebot", "Bingbot", "msnbot", "YandexBot", "AhrefsBot"}
@@ -62,11 +62,11 @@ func TestGrantsKeepTheirPromises(t *testing.T) {
 		}
 		a := &Additions{Catalogue: bots.Default()}
 		for range 1 + rng.IntN(2) {
-			g := Grant{Rules: []robots.Rule{{Allow: rng.IntN(2) == 0, Value: pick(paths...)}}, Delay: time.Duration(rng.IntN(2)) * time.Minute}
+			g := ForBlock{Rules: []robots.Rule{{Allow: rng.IntN(2) == 0, Value: pick(paths...)}}, Delay: time.Duration(rng.IntN(2)) * time.Minute}
 			if g.Wildcard = rng.IntN(4) == 0; !g.Wildcard {
 				g.Bots = []*bots.Bot{bots.Default().Lookup(pick(names...))}
 			}
-			a.Grants = append(a.Grants, g)
+			a.For = append(a.For, g)
 		}
 		served := a.Compose(snapshot.Compile(owner), a.Current()).Served
 		require.True(t, strings.HasPrefix(served.Text(), owner))
@@ -76,7 +76,7 @@ func TestGrantsKeepTheirPromises(t *testing.T) {
 			for _, google := range []bool{false, true} {
 				want, token := rulesFor(owner, b.Tokens, google)
 				before, slowed := verdicts(want), false
-				for _, g := range a.Grants {
+				for _, g := range a.For {
 					if slices.Contains(g.Bots, b) || g.Wildcard && token == "*" {
 						want, slowed = append(want, g.Rules[0].String()), slowed || g.Delay > 0
 					}

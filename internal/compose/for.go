@@ -13,24 +13,44 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// A Grant is a for block: lines that some bots get on top of what they had.
+// A ForBlock is the lines that some bots get on top of what they had.
 //
 // That takes care, because a group in robots.txt replaces the one that a bot fell
 // back on. A bot that gains a group is given a copy of its old one. So is a bot that
 // was not selected, but would fall back on the new lines: Applebot obeys Googlebot's
-// group, and a grant to Googlebot must not change its rules.
-type Grant struct {
+// group, and a for block for Googlebot must not change its rules.
+type ForBlock struct {
 	Wildcard bool
 	Bots     []*bots.Bot
 	Rules    []robots.Rule
 	Delay    time.Duration // zero for none
+	Verified bool          // it opens nothing to a claim that is not verified
 }
 
 const forComment = Mark + "for"
 
-// block returns the lines of some grants. Of several delays the last applies.
-func block(grants []Grant) (b robots.Block) {
-	for _, g := range grants {
+// withoutVerified returns the additions as they hold for a claim that is not verified, or nil if that
+// changes nothing. A block's Disallow lines still hold, so only its Allow lines and its delay go.
+func (a *Additions) withoutVerified() *Additions {
+	if !slices.ContainsFunc(a.For, func(f ForBlock) bool { return f.Verified }) {
+		return nil
+	}
+	rest := &Additions{
+		Catalogue: a.Catalogue, Disallow: a.Disallow, Named: a.Named, Traps: a.Traps, Presets: a.Presets, Includes: a.Includes,
+		WildcardBinds: a.WildcardBinds, Shared: a.Shared,
+	}
+	for _, f := range a.For {
+		if f.Verified {
+			f.Rules, f.Delay, f.Verified = slices.DeleteFunc(slices.Clone(f.Rules), func(r robots.Rule) bool { return r.Allow }), 0, false
+		}
+		rest.For = append(rest.For, f)
+	}
+	return rest
+}
+
+// block returns the lines of some for blocks. Of several delays the last applies.
+func block(forBlocks []ForBlock) (b robots.Block) {
+	for _, g := range forBlocks {
 		b.Rules = append(b.Rules, g.Rules...)
 		if g.Delay > 0 {
 			b.Delay = robots.Delay{Line: 1, Duration: g.Delay, Value: strconv.FormatFloat(g.Delay.Seconds(), 'f', -1, 64)}
@@ -39,13 +59,13 @@ func block(grants []Grant) (b robots.Block) {
 	return b
 }
 
-// forWildcard returns the lines of the grants for *.
+// forWildcard returns the lines of the for * blocks.
 func (a *Additions) forWildcard() robots.Block {
-	return block(slices.DeleteFunc(slices.Clone(a.Grants), func(g Grant) bool { return !g.Wildcard }))
+	return block(slices.DeleteFunc(slices.Clone(a.For), func(g ForBlock) bool { return !g.Wildcard }))
 }
 
-// grantToWildcard returns the group of the grants for *.
-func (a *Additions) grantToWildcard(c *Composition) []robots.Block {
+// groupForWildcard returns the group of the for * blocks.
+func (a *Additions) groupForWildcard(c *Composition) []robots.Block {
 	lines := a.forWildcard()
 	if len(lines.Rules) == 0 && lines.Delay.Line == 0 {
 		return nil
@@ -56,13 +76,13 @@ func (a *Additions) grantToWildcard(c *Composition) []robots.Block {
 			c.unreached = append(c.unreached, b.Name)
 		}
 	}
-	c.noteVoid(c.Owner.Wildcard(), lines)
+	c.noteOutranked(c.Owner.Wildcard(), lines)
 	return []robots.Block{lines}
 }
 
-// grantToListed returns a group that closes the paths of the grants for * to the crawlers in
+// groupForListed returns a group that closes the paths of the for * blocks to the crawlers in
 // some lists' groups. A list that only slows a crawler must not open them to it.
-func (a *Additions) grantToListed(listed []robots.Block) robots.Block {
+func (a *Additions) groupForListed(listed []robots.Block) robots.Block {
 	rest := robots.Block{Comment: forComment + " *, on the crawlers that include names", Rules: a.forWildcard().Rules}
 	if rest.Rules = slices.DeleteFunc(rest.Rules, func(r robots.Rule) bool { return r.Allow }); len(rest.Rules) == 0 {
 		return rest
@@ -84,11 +104,11 @@ func (a *Additions) underWildcard(b *bots.Bot) bool {
 	return b.FollowsWildcard() || !b.IgnoresWildcard && slices.Contains(a.WildcardBinds, b.Category)
 }
 
-// grantToBots returns the groups that the grants which select bots add to a file. Those for the
+// groupsForBots returns the groups that the for blocks which select bots add to a file. Those for the
 // bots that its tail names are returned apart.
-func (a *Additions) grantToBots(c *Composition, file, tail *robots.File) (own, listed []robots.Block) {
-	selected := make(map[string][]int) // the grants, by the bot's own token
-	for i, g := range a.Grants {
+func (a *Additions) groupsForBots(c *Composition, file, tail *robots.File) (own, listed []robots.Block) {
+	selected := make(map[string][]int) // the for blocks, by the bot's own token
+	for i, g := range a.For {
 		for _, b := range g.Bots {
 			token := strings.ToLower(b.Tokens[0])
 			if numbers := selected[token]; numbers == nil || numbers[len(numbers)-1] != i {
@@ -98,12 +118,12 @@ func (a *Additions) grantToBots(c *Composition, file, tail *robots.File) (own, l
 	}
 	a.selectFollowers(file, selected)
 
-	// Bots that had the same group and get the same grants share a block.
+	// Bots that had the same group and get the same for blocks share a block.
 	type share struct {
-		inherits *robots.Group
-		gains    bool
-		inTail   bool
-		grants   string
+		inherits  *robots.Group
+		gains     bool
+		inTail    bool
+		forBlocks string
 	}
 	index := make(map[share]int)
 	for _, b := range a.Catalogue.All() {
@@ -113,22 +133,22 @@ func (a *Additions) grantToBots(c *Composition, file, tail *robots.File) (own, l
 			continue
 		}
 		delete(selected, token)
-		var grants []Grant
+		var forBlocks []ForBlock
 		for _, i := range numbers {
-			grants = append(grants, a.Grants[i])
+			forBlocks = append(forBlocks, a.For[i])
 		}
-		key, blocks := share{grants: fmt.Sprint(numbers), inTail: tail.ForToken(token) != nil}, &own
+		key, blocks := share{forBlocks: fmt.Sprint(numbers), inTail: tail.ForToken(token) != nil}, &own
 		if key.inTail {
 			blocks = &listed
 		}
 		if file.ForToken(token) != nil {
-			c.noteVoid(c.Owner.ForToken(token), block(grants))
+			c.noteOutranked(c.Owner.ForToken(token), block(forBlocks))
 		} else if key.inherits = file.ForTokens(b.Tokens); key.inherits != nil || a.underWildcard(b) {
 			key.inherits, key.gains = file.ForCrawler(b.Tokens), true
 		}
 		if _, ok := index[key]; !ok {
 			index[key] = len(*blocks)
-			*blocks = append(*blocks, c.grantBlock(file, key.inherits, key.gains, grants))
+			*blocks = append(*blocks, c.groupWith(file, key.inherits, key.gains, forBlocks))
 		}
 		shared := &(*blocks)[index[key]]
 		shared.Agents = append(shared.Agents, b.Tokens[0])
@@ -136,7 +156,7 @@ func (a *Additions) grantToBots(c *Composition, file, tail *robots.File) (own, l
 	return own, listed
 }
 
-// selectFollowers selects, with no grants, each bot that would fall back on the group
+// selectFollowers selects, with no for blocks, each bot that would fall back on the group
 // of one that is selected.
 func (a *Additions) selectFollowers(file *robots.File, selected map[string][]int) {
 	for size := 0; size < len(selected); {
@@ -155,38 +175,38 @@ func (a *Additions) selectFollowers(file *robots.File, selected map[string][]int
 	}
 }
 
-// grantBlock returns the lines of some grants, after those of an old group if the
+// groupWith returns the lines of some for blocks, after those of an old group if the
 // bots gain a group by them.
-func (c *Composition) grantBlock(file *robots.File, old *robots.Group, gains bool, grants []Grant) robots.Block {
-	// A grant to one bot says more than one to its category, so its delay applies.
-	slices.SortStableFunc(grants, func(a, b Grant) int { return len(b.Bots) - len(a.Bots) })
-	lines := block(grants)
+func (c *Composition) groupWith(file *robots.File, old *robots.Group, gains bool, forBlocks []ForBlock) robots.Block {
+	// A for block for one bot says more than one to its category, so its delay applies.
+	slices.SortStableFunc(forBlocks, func(a, b ForBlock) int { return len(b.Bots) - len(a.Bots) })
+	lines := block(forBlocks)
 	lines.Comment = forComment
 	if !gains {
 		return lines
 	}
 	b := file.Inheritance(old)
 	b.Comment, b.Rules = forComment, append(b.Rules, lines.Rules...)
-	if len(grants) == 0 {
+	if len(forBlocks) == 0 {
 		b.Comment = Mark + "these bots keep their rules"
 	}
 	if lines.Delay.Line != 0 {
 		b.Delay = lines.Delay
 	}
 	if old != nil {
-		c.noteVoid(cmp.Or(c.Owner.Named(old.Name), c.Owner.Wildcard()), robots.Block{Rules: lines.Rules})
+		c.noteOutranked(cmp.Or(c.Owner.Named(old.Name), c.Owner.Wildcard()), robots.Block{Rules: lines.Rules})
 	}
 	return b
 }
 
-// noteVoid notes the added lines that a line of the owner's group overrules.
-func (c *Composition) noteVoid(owners *robots.Group, added robots.Block) {
+// noteOutranked notes the added lines that a line of the owner's group overrules.
+func (c *Composition) noteOutranked(owners *robots.Group, added robots.Block) {
 	if owners == nil {
 		return
 	}
 	note := func(added, owners fmt.Stringer, line int) {
-		if text := fmt.Sprintf("%q loses to %q on line %d", added, owners, line); len(c.void) < maxLogged && !slices.Contains(c.void, text) {
-			c.void = append(c.void, text)
+		if text := fmt.Sprintf("%q loses to %q on line %d", added, owners, line); len(c.outranked) < maxLogged && !slices.Contains(c.outranked, text) {
+			c.outranked = append(c.outranked, text)
 		}
 	}
 	for _, r := range added.Rules {
