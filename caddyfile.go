@@ -189,9 +189,9 @@ func (h *Handler) parseGrace(d *caddyfile.Dispenser) (err error) {
 func (h *Handler) parseCrawlDelay(d *caddyfile.Dispenser) error {
 	if args := d.RemainingArgs(); len(args) > 1 {
 		last := len(args) - 1
-		return d.Errf("crawl_delay takes a block; to slow some bots, write: for %s { crawl_delay %s }", strings.Join(args[:last], " "), args[last])
+		return d.Errf("crawl_delay takes a block; to slow some bots, write on three lines: for %s { crawl_delay %s }", strings.Join(args[:last], " "), args[last])
 	} else if len(args) == 1 {
-		return d.Errf("crawl_delay takes a block; for a delay that robots.txt does not give, put \"default %s\" in it, or write: for * { crawl_delay %[1]s }", args[0])
+		return d.Errf("crawl_delay takes a block; for a delay that robots.txt does not give, put \"default %s\" in it, or write on three lines: for * { crawl_delay %[1]s }", args[0])
 	}
 	delay := new(CrawlDelay)
 	h.CrawlDelay = delay

@@ -143,7 +143,7 @@ func parseDuration(d *caddyfile.Dispenser) (caddy.Duration, error) {
 
 // places says where each option belongs, for an error about one that stands elsewhere.
 var places = []struct{ options, place string }{
-	{"allow", "in a for block, such as: for GPTBot { allow /blog/ }; to leave a bot alone everywhere, use exempt_bots"},
+	{"allow", "in a for block, such as this, on three lines: for GPTBot { allow /blog/ }; to leave a bot alone everywhere, use exempt_bots"},
 	{"verified", "in a for block of a site's robots directive"},
 	{"redis secret verify bot", "directly in the global robots block, at the top of the Caddyfile"},
 	{"ranges signer resolver", "in the verify block of the global robots block"},

@@ -260,7 +260,7 @@ func (h *Handler) checkNames(app *App) error {
 			selected, err := app.catalogue.Select(name)
 			switch {
 			case err != nil && option == "disallow" && strings.ContainsAny(name, "/*"):
-				return fmt.Errorf("disallow takes categories and bots; to close a path, write: for * { disallow %s }", name)
+				return fmt.Errorf("disallow takes categories and bots; to close a path, write on three lines: for * { disallow %s }", name)
 			case err != nil:
 				return unknownBot(option, name, err)
 			case (option == "disallow" || option == "for") && len(selected) > 0 && selected[0].Category == bots.Browser:

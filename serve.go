@@ -18,6 +18,7 @@ import (
 
 // serveRules answers a request for /robots.txt, and notes what a search engine was given.
 func (e *enforcer) serveRules(w http.ResponseWriter, r *http.Request, d *enforce.Decision, next caddyhttp.Handler) error {
+	routes.SkipLogIfWanted(r)
 	rules := e.policy.Rules
 	q := site.Query{Host: enforce.Site(r.Host), HTTP: r, Now: time.Now()}
 	// Any client can send the header that keeps the lines out, so that must gain a mere claim nothing.

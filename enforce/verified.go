@@ -33,8 +33,13 @@ func (f *facts) closedToUnverified(groupIn func(*robots.File) *robots.Group, tar
 
 // unverifiedDelay returns the delay that the client's claim would have but for the blocks that say verified.
 func (f *facts) unverifiedDelay() robots.Delay {
-	if file := f.unverifiedRules(); file != nil {
-		return f.delayIn(file)
+	file := f.unverifiedRules()
+	if file == nil {
+		return robots.Delay{}
 	}
-	return robots.Delay{}
+	delay := f.delayIn(file)
+	if g := f.rules().Wildcard(); g != nil && delay.Line != 0 && g.Delay.Value == delay.Value {
+		return g.Delay // the bot's group has only a copy of it, which the served file lacks
+	}
+	return delay
 }

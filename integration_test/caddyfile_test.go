@@ -68,6 +68,14 @@ func TestWrongOptions(t *testing.T) {
 		"for seo":                   "needs a block",
 		"for GTPBot {\nallow /\n}":  `did you mean "GPTBot"`,
 		"for browser {\nallow /\n}": "people's browsers",
+		"for Unknown {\nallow /\n}": `"bot Unknown crawler" in the global robots block`,
+		"exempt_bots Unknown":       `"bot Unknown crawler"`,
+		"exempt @nobody":            "@nobody; define it in the site block",
+		"exempt /a header X y":      "an exempt line of their own",
+		"exempt {\n@a\n}":           "an exempt line of its own",
+		"verified":                  "belongs in a for block",
+		"except /a":                 "belongs in the challenge block",
+		"text <html>":               "web page",
 		"zone a/b":                  "must be a name",
 		"challenge on":              "go in a block",
 		"handle_errors":             "given twice",
@@ -123,11 +131,13 @@ func TestWrongOptions(t *testing.T) {
 
 func TestWrongGlobalOptions(t *testing.T) {
 	for option, cause := range map[string]string{
-		"redis localhost:6379": "redis://",
-		"verify on":            `"off", or a block`,
-		"bot AcmeBot":          "a category",
-		"bot AcmeBot soe":      `did you mean "seo"`,
-		"trap /hidden/":        "unknown option",
+		"redis localhost:6379":    "redis://",
+		"verify on":               `"off", or a block`,
+		"bot AcmeBot":             "a category",
+		"bot AcmeBot soe":         `did you mean "seo"`,
+		"trap /hidden/":           "belongs directly in the robots directive of a site block",
+		"ranges GPTBot 192.0.2.1": "belongs in the verify block",
+		"reddis x":                `did you mean "redis"`,
 	} {
 		assertRefused(t, "{\nrobots {\n"+option+"\n}\n}", cause, "3")
 	}
@@ -144,4 +154,26 @@ func TestWrongGlobalOptions(t *testing.T) {
 		assertRefused(t, "{\nrobots {\nverify {\n"+option+"\n}\n}\n}", cause, "4")
 	}
 	assertRefused(t, "{\nrobots\nrobots\n}", "given twice", "3")
+}
+
+func TestEveryOptionKnowsItsPlace(t *testing.T) {
+	for _, name := range captures(t, `(?m)^\t+"(\w+)":`, corpus.ReadFile(t, "../caddyfile.go")+corpus.ReadFile(t, "../caddyfile_global.go")) {
+		assertRefused(t, ":8080 {\nrobots {\npreset gitea {\n"+name+"\n}\n}\n}", name+" belongs ", "4")
+	}
+}
+
+func TestAMissingFileNamesItsLine(t *testing.T) {
+	parallel(t)
+	s := start(t, unverified, page)
+	for _, option := range []string{"\nfile absent", "\ninclude https://lists.test/a absent", "challenge {\npage absent\n}"} {
+		caddyfile := "{\nadmin " + s.admin + "\n}\n:8080 {\nrobots {\n" + option + "\n}\n}"
+		for command, status := range map[string]int{"validate": 1, "reload": 1, "adapt": 0} {
+			cmd := s.command(command, caddyfile)
+			out, _ := cmd.CombinedOutput() // the error is the exit status
+			assert.Equal(t, status, cmd.ProcessState.ExitCode(), "%s: %s", command, out)
+			assert.Regexp(t, `absent: no such file or directory, at \S*Caddyfile:7`, string(out), command)
+		}
+	}
+	out, _ := s.command("validate", "{\nrobots {\nverify {\nranges GPTBot ./absent\n}\n}\n}").CombinedOutput()
+	assert.Regexp(t, `absent: no such file or directory, at \S*Caddyfile:4`, string(out))
 }

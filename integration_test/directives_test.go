@@ -186,7 +186,7 @@ func TestFailedLoadBlamesNoMissingDirective(t *testing.T) {
 	for range 20 { // Caddy loads its apps in any order
 		require.Error(t, s.tryLoad(unverified, block("file $DIR/none")+page))
 	}
-	assert.Empty(t, s.warnings())
+	assert.Empty(t, s.logged("caddy.log", "no_directive"))
 }
 
 func TestDirectiveThatDoesNothingIsReported(t *testing.T) {

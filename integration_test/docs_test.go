@@ -14,7 +14,7 @@ import (
 )
 
 // pages returns the text of the README and the docs, by path.
-func pages(t *testing.T) map[string]string {
+func pages(t testing.TB) map[string]string {
 	paths, _ := filepath.Glob("../docs/*.md")
 	require.NotEmpty(t, paths)
 	texts := make(map[string]string)
@@ -25,7 +25,7 @@ func pages(t *testing.T) map[string]string {
 }
 
 // captures returns the first group of each match, of which there must be some.
-func captures(t *testing.T, pattern, text string) (all []string) {
+func captures(t testing.TB, pattern, text string) (all []string) {
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 		all = append(all, match[1])
 	}
@@ -54,12 +54,11 @@ func TestCaddyfilesInTheDocs(t *testing.T) {
 func TestDocsListEveryName(t *testing.T) {
 	docs := pages(t)
 	for _, names := range []struct{ page, listing, sources, pattern string }{
-		{"options.md", "(?m)^\\| `(\\w+ { )?%s[ `]", "caddyfile.go", `(?m)^\t+"(\w+)":`},
+		{"options.md", "(?m)^\\| `(\\w+ { )?%s[ `]", "caddyfile*.go", `(?m)^\t+"(\w+)":`},
 		{"monitoring.md", "(?m)^\\| `caddy_robots_%s` ", "internal/report/metrics.go", `describe\("(\w+)"`},
 		{"monitoring.md", "(?m)^\\| `%s` \\| (allow|block|throttle|challenge)", "enforce/decision.go", `Reason = "(\w+)"`},
 		{"monitoring.md", "(?m)^\\| (`\\w+`, )*`%s`[ ,]", "internal/problem/problem.go", `Kind = "(\w+)"`},
-		{"lint.md", "(?m)^\\| `%s` ", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
-		{"verification.md", "[` ]%s[`, ]", "internal/verify/*.tsv", `[\t ](https://\S+)`},
+		{"commands.md", "[|,] `%s`[, ]", "robots/lint*.go", `(?:Error|Warning|Info|severity|once\([\w.]+), "([a-z0-9-]+)"`},
 	} {
 		paths, _ := filepath.Glob("../" + names.sources)
 		var code strings.Builder
@@ -89,9 +88,21 @@ func TestLinksInTheDocs(t *testing.T) {
 	}
 }
 
-// recipe returns the site block under a heading of the docs, for the test's port.
+// docBlock returns the first block of a language under a heading of the docs.
+func docBlock(tb testing.TB, heading, language string) string {
+	for _, text := range pages(tb) {
+		if _, rest, found := strings.Cut(text, "\n## "+heading+"\n"); found {
+			section, _, _ := strings.Cut(rest, "\n## ")
+			return captures(tb, "(?s)```"+language+"\n(.*?)```", section)[0]
+		}
+	}
+	require.Fail(tb, "no page has this heading", heading)
+	return ""
+}
+
+var siteAddress = regexp.MustCompile(`(?m)^(\w+\.)?example\.com `)
+
+// recipe returns the Caddyfile under a heading of the docs, with its site on the test's port.
 func recipe(tb testing.TB, heading string, oldNew ...string) string {
-	block := regexp.MustCompile("(?s)## " + heading + "\n\n```caddyfile\n\\S+ (.*?)```").FindStringSubmatch(corpus.ReadFile(tb, "../docs/recipes.md"))
-	require.NotNil(tb, block, heading)
-	return "http://:$PORT " + strings.NewReplacer(oldNew...).Replace(block[1])
+	return strings.NewReplacer(oldNew...).Replace(siteAddress.ReplaceAllLiteralString(docBlock(tb, heading, "caddyfile"), "http://:$PORT "))
 }

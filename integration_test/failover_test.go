@@ -146,7 +146,7 @@ func TestClusterLosesANode(t *testing.T) {
 		eventually(t, isInStep(t, nodes[3+i%3]))
 	}
 	hasBans := nodes[(clients[0].ClusterKeySlot(t.Context(), "robots:v1:bans").Val()*3+2)/slots]
-	docs := corpus.ReadFile(t, "../docs/fleet.md")
+	docs := corpus.ReadFile(t, "../docs/deploy.md")
 	rules := regexp.MustCompile("ACL SETUSER caddy (.*)").FindStringSubmatch(docs)[1] + " " + regexp.MustCompile("For a Cluster, add `(.*)`").FindStringSubmatch(docs)[1]
 	for _, client := range clients {
 		require.NoError(t, client.ACLSetUser(t.Context(), "caddy", strings.Fields(rules)...).Err())

@@ -140,8 +140,7 @@ func (s *server) caddyfile(global, site string) string {
 	if !strings.HasPrefix(site, "http") {
 		site = "http://:$PORT {\n" + site + "\n}"
 	}
-	_, port, _ := net.SplitHostPort(s.address)
-	return strings.NewReplacer("$DIR", s.dir, "$PORT", port).Replace(`{
+	return strings.NewReplacer("$DIR", s.dir, "$PORT", s.port()).Replace(`{
 		admin ` + s.admin + `
 		persist_config off
 		default_bind 127.0.0.1
@@ -152,6 +151,11 @@ func (s *server) caddyfile(global, site string) string {
 			output file $DIR/caddy.log
 		}
 		` + global + "\n}\n" + site + "\n")
+}
+
+func (s *server) port() string {
+	_, port, _ := net.SplitHostPort(s.address)
+	return port
 }
 
 func (s *server) tryLoad(global, site string) error {

@@ -109,16 +109,25 @@ func TestOnlyARealRefusalOfASearchEngineIsAProblem(t *testing.T) {
 	s.get(googlebot, "/private/", from(listed))
 	require.Equal(t, "a.test search_engine_refused", s.problems())
 	assert.Contains(t, s.status().Problems[0].String(), "by line 2 (Disallow: /private/)")
-	assert.Contains(t, s.status().Problems[0].Fix, "for Googlebot { allow /private/ }")
+	assert.Contains(t, s.status().Problems[0].Fix, `"allow /private/" in a block "for Googlebot"`)
 	assert.Empty(t, s.report("site=b.test").Problems)
+
+	s.load(ownRanges, "http://a.test:$PORT {\n"+inline(private, "strict", "for Googlebot {\nallow /private/\n}")+"}")
+	assert.Empty(t, s.problems(), "the advice ends it")
 }
 
 func TestACrawlInReportModeShowsNoPage(t *testing.T) {
-	s := start(t, behindProxy+unverified, inline(private, "mode report", "challenge")+page)
+	s := start(t, behindProxy+unverified, "http://:$PORT {\n"+accessLog+inline(private, "mode report", "challenge")+page+"}\nhttp://b.test:$PORT {\n"+inline("Disallow: a")+"}")
 	s.flood("/private/", 40)
 	status := s.status()
 	assert.Equal(t, []uint64{0, 10, 0, 10}, []uint64{status.Refused, status.WouldRefuse, status.Lines[0].ReallyShown(), status.Lines[0].WouldShow})
 	assert.Equal(t, "crawl: remove mode report", fmt.Sprint(status.Problems[0].Kind, ": ", status.Problems[0].Fix))
+	assert.Equal(t, []int{2, 1, 1}, []int{len(status.Problems), len(s.report("site=*").Problems), len(s.report("site=b.test").Problems)})
+
+	eventually(t, func() bool { return len(s.logged("access.log", "/private/")) == 40 })
+	s.write("Caddyfile", s.caddyfile(behindProxy+unverified, s.site))
+	assert.Equal(t, "remove mode report", s.audit().Problems[0].Fix)
+	assert.Equal(t, "remove mode report", s.audit("--config", "Caddyfile").Problems[0].Fix)
 }
 
 func TestEachSiteHasItsRequests(t *testing.T) {
@@ -159,4 +168,12 @@ func TestCheckLeavesNoRequestInAnothersName(t *testing.T) {
 	eventually(t, func() bool { return len(s.logged("access.log", "/robots.txt")) == 1 })
 	assert.Empty(t, s.logged("access.log", "203.0.113.77"))
 	assert.NotContains(t, fmt.Sprint(b.saw("/")[0].Header), "203.0.113.77")
+}
+
+func TestCheckOfASiteForSomeAddresses(t *testing.T) {
+	s := start(t, unverified, accessLog+"robots\n@outside not remote_ip 10.0.0.0/8\nrespond @outside 403\n"+startBackend(t, answer(200, private)).proxy())
+	assert.EqualValues(t, "block", s.check(`{"url":"http://a.test/private/","agent":"GPTBot","ip":"10.1.2.3"}`).Verdict)
+	s.get(person, "/last")
+	eventually(t, func() bool { return len(s.logged("access.log", "/last")) == 1 })
+	assert.Empty(t, s.logged("access.log", "10.1.2.3"))
 }

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -140,8 +139,7 @@ func TestLiveReportInBrowsers(t *testing.T) {
 	const ops = "Host: ops.test"
 	assert.Equal(t, "401 405 400", s.statuses(person, "/locked,POST /tools/bots,/tools/bots?period=year", ops))
 	assert.Equal(t, "no-store", s.get(person, "/locked", ops, "Authorization: Basic b3duZXI6c2VjcmV0").header.Get("Cache-Control"))
-	_, port, _ := net.SplitHostPort(s.address)
-	url := "http://ops.test:" + port + "/tools/bots"
+	url := "http://ops.test:" + s.port() + "/tools/bots"
 
 	browser := testenv.Browser(t)
 	require.NoError(t, chromedp.Do(browser, chromedp.EmulateViewport(360, 740), chromedp.Navigate(url)))

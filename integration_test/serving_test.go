@@ -86,13 +86,6 @@ func TestAddedLinesBindWhateverTheSiteAnswers(t *testing.T) {
 	}
 }
 
-func TestMCPRecipe(t *testing.T) {
-	b := startBackend(t, answer(401, "", "WWW-Authenticate: Bearer"))
-	s := start(t, unverified, recipe(t, "An MCP server", "app:3000", b.address))
-	assert.Contains(t, s.get(gptbot, "/robots.txt").body, closed)
-	assert.Equal(t, "403 200 200", s.statuses(gptbot, "/")+" "+s.statuses("Claude-User", "/mcp,POST /mcp"))
-}
-
 func TestNamingABotOverrulesItsGroup(t *testing.T) {
 	s := newServer(t)
 	for group, want := range map[string]string{

@@ -30,7 +30,7 @@ const (
 type Finding struct {
 	Line     int      `json:"line"` // 1 for the file as a whole
 	Severity Severity `json:"severity"`
-	Code     string   `json:"code"`    // stable; docs/lint.md lists them
+	Code     string   `json:"code"`    // stable; docs/commands.md lists them
 	Message  string   `json:"message"` // the fault and its consequence
 	Fix      string   `json:"fix"`
 }

@@ -122,3 +122,9 @@ func appendResolved(dst []byte, path string) (_ []byte, dotted bool) {
 	}
 	return dst, dotted
 }
+
+// ExampleOf returns a target that a pattern matches.
+func ExampleOf(pattern string) Target {
+	path := strings.ReplaceAll(strings.TrimSuffix(pattern, "$"), "*", "x")
+	return NewTarget("/"+strings.TrimPrefix(path, "/"), nil)
+}

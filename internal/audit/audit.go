@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"container/heap"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
@@ -80,6 +81,9 @@ func Run(logs []Log, options Options) (*report.Report, error) {
 		for i := range batch {
 			a.add(&batch[i])
 		}
+	}
+	if m.broken != nil {
+		return nil, fmt.Errorf("merging the logs in a temporary file failed: %w; set TMPDIR to a directory with room for them", m.broken)
 	}
 	for len(a.waiting) > 0 {
 		a.decideNext()
@@ -208,16 +212,18 @@ func (a *auditor) record(r *request, d *enforce.Decision) {
 		if r.isWanted || isCause {
 			v.Add(r.Request, r.addr().String(), r.status, d)
 		}
-	} else {
-		a.open.add(r, d)
 	}
 	if !r.isWanted {
 		return
 	}
 	if !a.report.Replayed && d.Refuses() && d.Category == bots.Browser && d.Reason != enforce.Overload {
+		r.Reported = d.Verdict == enforce.Challenge && !d.Enforced
 		a.report.AddToLine(r.Request, r.addr(), d.Cause, d)
 	}
 	a.report.Record(r.Request, d)
+	if a.report.Visitor == nil {
+		a.open.add(r, d)
+	}
 }
 
 // passed is the decision on a person who is left alone.

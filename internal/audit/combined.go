@@ -71,12 +71,20 @@ func (e *entry) readTail(tail string) {
 		field = strings.TrimPrefix(strings.TrimPrefix(field, "rt="), "request_time=")
 		if ms, ok := strings.CutSuffix(field, "ms"); ok && strings.HasSuffix(tail, field) {
 			e.Took = scale(ms, time.Millisecond) // Traefik logs the start
-		} else if n := len(field); n >= 5 && n < 12 && field[n-4] == '.' && strings.Count(field, ".") == 1 && field[0] != '"' {
+		} else if isSeconds(field, tail) {
 			e.Took = scale(field, time.Second)
 			e.Start = e.Logged.Add(-e.Took) // nginx logs the end
 			return
 		}
 	}
+}
+
+// isSeconds reports whether a field is a duration. nginx gives it three decimals. Other numbers,
+// such as a ratio of compression, count only if they are the last field.
+func isSeconds(field, tail string) bool {
+	whole, fraction, ok := strings.Cut(field, ".")
+	isNumber := ok && whole != "" && len(whole) < 8 && strings.Trim(whole, "0123456789")+strings.Trim(fraction, "0123456789") == ""
+	return isNumber && (len(fraction) == 3 || strings.HasSuffix(strings.TrimSpace(tail), field))
 }
 
 // cutQuoted cuts a quoted field, with its escapes undone, and the space after it.

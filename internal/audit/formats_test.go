@@ -138,6 +138,12 @@ func TestNumbersAndTimesAsExportsWriteThem(t *testing.T) {
 	}
 }
 
+func TestDurationAtTheEndOfALine(t *testing.T) {
+	for tail, want := range map[string]float64{" 0.4": 0.4, " 0.400 0.300": 0.4, ` "-" rt=0.25`: 0.25, ` "2.50"`: 0, " 192.0.2.1": 0} {
+		assert.Equal(t, want, run(t, sample[1].combined(noon, tail)).Seconds, tail)
+	}
+}
+
 func TestCompressedByRealPrograms(t *testing.T) {
 	clean := logOf(sample, visit.caddy)
 	for _, name := range []string{"gzip", "zstd", "pzstd", "xz", "bzip2"} {

@@ -41,7 +41,7 @@ func TestPageInChromium(t *testing.T) {
 	require.NoError(t, chromedp.Do(browser, chromedp.EmulateViewport(360, 740), chromedp.Navigate(server.URL)))
 	evaluate(`document.querySelectorAll("details").forEach(d => d.open = true)`)
 	text := evaluate("document.body.innerText")
-	for _, want := range []string{"3 of 3", "57.1%", "A search engine would be refused: Googlebot", "/private/" + markup, `\u202egnp.exe`} {
+	for _, want := range []string{"3 of 3", "57.1%", "Googlebot, or a client that claims to be it, would be refused 1 request", "/private/" + markup, `\u202egnp.exe`} {
 		assert.Contains(t, text, want)
 	}
 	assert.Equal(t, "0", evaluate(`document.querySelectorAll("script, img, link").length`))

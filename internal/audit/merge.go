@@ -36,7 +36,8 @@ type merger struct {
 	tally    *report.Report
 	pending  []pendingLog // the earliest first
 	open     []stream     // likewise
-	failures []error
+	failures []error      // of single logs
+	broken   error        // the failure of a spool, which loses several
 }
 
 // A pendingLog is one of which only the first time is known.
@@ -119,7 +120,7 @@ func (m *merger) step(open []stream) []stream {
 func (m *merger) send(batches chan<- []entry) {
 	const batchEntries, batchBytes = 256, 1 << 20
 	batch, size := make([]entry, 0, batchEntries), 0
-	for !m.isEmpty() {
+	for !m.isEmpty() && m.broken == nil {
 		if len(m.pending) > 0 && (len(m.open) == 0 || m.pending[0].first <= m.open[0].head().Logged.UnixNano()) {
 			m.start(m.pending[0].Log)
 			m.pending = m.pending[1:]
@@ -157,9 +158,7 @@ func (m *merger) makeRoom(memory int) {
 	}
 	_ = os.Remove(f.Name()) // so that no crash leaves visitors' requests behind; Windows cannot do that
 	s := &spool{file: f}
-	if err := m.fill(s, costly); err != nil {
-		m.failures = append(m.failures, fmt.Errorf("merging logs in a temporary file: %w", err))
-	}
+	m.broken = m.fill(s, costly)
 	m.open = m.insert(cheap, s)
 }
 

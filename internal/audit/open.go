@@ -25,14 +25,15 @@ type openRequests struct {
 	sites     map[string]*siteFacts
 	mixes     map[uint64]*mix
 	protected map[uint64]bool // the shapes that a site needs open, by hash
+	pages     map[uint64]bool // the last segments of some paths that are no view, by hash
 	presets   presetTrials
 }
 
 // siteFacts are what the logs show of one host.
 type siteFacts struct {
 	name                  string
-	whole                 cost // all its requests
-	arrivals              cost // from search engines
+	whole                 cost   // all its requests
+	assets                uint64 // its requests for styles, scripts and images
 	hasChallenge, hasGate bool
 	lines                 []string // the patterns of the Disallow lines that have refused someone
 }
@@ -48,7 +49,7 @@ type mix struct {
 }
 
 func newOpenRequests() openRequests {
-	return openRequests{sites: make(map[string]*siteFacts), mixes: make(map[uint64]*mix), protected: make(map[uint64]bool)}
+	return openRequests{sites: make(map[string]*siteFacts), mixes: make(map[uint64]*mix), protected: make(map[uint64]bool), pages: make(map[uint64]bool)}
 }
 
 type siteShape struct {
@@ -58,10 +59,12 @@ type siteShape struct {
 
 func (s siteShape) hash() uint64 { return maphash.Comparable(seed, s) }
 
+// add notes a request. It may change it, so it is given one that nothing else will read.
 func (o *openRequests) add(r *request, d *enforce.Decision) {
 	isRead := r.method == http.MethodGet || r.method == http.MethodHead
-	isPage := r.status != http.StatusNotFound && r.status != http.StatusGone && r.status != http.StatusBadRequest // and no scanner's guess
-	if !isPage || !strings.HasPrefix(r.Target, "/") {
+	// Scanners' guesses get redirects and 4xx. A log may have no status, and 499 is a client that gave up.
+	isPage := r.status/100 != 3 && r.status/100 != 4 || r.status == http.StatusNotModified || r.status == http.StatusTooManyRequests || r.status == 499
+	if !isPage && !d.Refuses() || !strings.HasPrefix(r.Target, "/") {
 		return
 	}
 	site := o.site(r.Host)
@@ -73,16 +76,16 @@ func (o *openRequests) add(r *request, d *enforce.Decision) {
 	if !isRead || r.isClosed() || isStopped {
 		return
 	}
+	isArrival, isAllowed, isAsset := isFromSearch(r.referer), r.isOpenedOnPurpose(), r.isAsset()
+	if isAsset {
+		site.assets++
+	}
+	r.Target = withoutTracking(r.Target)
 	o.presets.add(site, r, d)
 
-	isArrival := isFromSearch(r.referer)
-	if isArrival && r.Target != "/" {
-		site.arrivals.add(cost{1, r.Took.Seconds()})
-	}
-	isAllowed, isAsset := r.isOpenedOnPurpose(), r.isAsset()
 	shapes, values := make([]shape, 0, maxShapes+1), make([]string, 0, maxShapes+1)
 	for shape, value := range shapesOf(r.Target) {
-		if isNeeded := isArrival || isAllowed || isAsset || isRoute(shape, value); isNeeded && len(o.protected) < maxProtected {
+		if isNeeded := isArrival || isAllowed || isAsset || isRoute(shape, value, r.Target); isNeeded && len(o.protected) < maxProtected {
 			o.protected[siteShape{site, shape}.hash()] = true
 		}
 		if !slices.Contains(shapes, shape) {
@@ -91,6 +94,9 @@ func (o *openRequests) add(r *request, d *enforce.Decision) {
 	}
 	if isAsset {
 		return
+	}
+	if path, _, _ := strings.Cut(r.Target, "?"); len(o.pages) < maxProtected && !slices.ContainsFunc(shapes, shape.isView) {
+		o.pages[maphash.String(seed, lastSegment(path))] = true
 	}
 	if len(o.mixes) >= 2*keptMixes {
 		o.coarsen()

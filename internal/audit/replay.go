@@ -60,6 +60,7 @@ func (a *auditor) replay(r *request) {
 	} else if d.Watches() && r.status/100 == 3 && r.status != http.StatusNotModified {
 		policy.Redirected(&d, request.Site, r.Target, r.location, r.Start)
 	}
+	r.Reported = d.Verdict == enforce.Challenge && !d.Enforced
 	d.Enforced = false // nothing that a replay decides has happened
 	if isClosed := r.judgeBy(policy); isClosed && d.Bot == "" {
 		a.estimated = a.estimated || r.headers == ""

@@ -3,6 +3,8 @@ package audit
 import (
 	"iter"
 	"strings"
+
+	"github.com/caddyrobots/caddy-robots/internal/report"
 )
 
 // A shape is a kind of URL that one Disallow line can close. It is its pattern in three
@@ -28,18 +30,24 @@ func words(list string) map[string]bool {
 // A log cannot always show which URLs are a site's content, and closing those would cost
 // it its ranking. So some words are known.
 var (
-	// viewWords name other views of some content, or searches, as a directory, a parameter or an action.
+	// viewWords name other views of some content, or searches, as a parameter or an action.
 	viewWords = words(`diff oldid curid rev revision revisions history log shortlog blame annotate commit commits commitdiff blobdiff compare patch raw rawdiff
-		snapshot graph s q query search find sort sortby sort_by order orderby filter facet labels print printable replytocom returnto redirect_to
-		calendar export special limit per_page color colour size min_price max_price add-to-cart`)
+		snapshot graph s q query search find print printable replytocom returnto redirect_to calendar export add-to-cart`)
+	// listWords sort or filter a list. Beside a parameter that names some content, they may be part of its only URL.
+	listWords = words(`sort sortby sort_by order orderby filter facet labels limit per_page color colour size min_price max_price`)
+	// viewDirectories name views wherever they stand in a path.
+	viewDirectories = words(`blame annotate diff rawdiff commit commits commitdiff blobdiff shortlog revisions snapshot search calendar`)
+	// forgeDirectories do so below a repository. At the top of a site they may hold articles.
+	forgeDirectories = words(`history log compare patch raw graph`)
 	// actionWords are parameters whose value says what to do. That may be to show the content, as in action=view.
 	actionWords = words(`action act do a op`)
 	// moreViews are views only as such a value.
 	moreViews = words(`edit info login backlink media`)
-	// contentWords say which content is wanted, or are parameters that other sites add to links.
+	// contentWords are parameters that say which content is wanted.
 	contentWords = words(`title p page pages paged start offset post posts article articles name slug t f topic topics thread threads forum product products
-		item items sku isbn cat category categories tag tags lang language v ver version code key no nr num number route path file wiki blog news docs shop
-		utm_source utm_medium utm_campaign utm_content utm_term fbclid gclid ref`)
+		item items sku isbn cat category categories tag tags pg pagenum hl locale lang language v ver version code key no nr num number route path file ref`)
+	// trackingWords are parameters by which a link's author tells each click apart.
+	trackingWords = words(`utm_source utm_medium utm_campaign utm_content utm_term fbclid gclid gbraid wbraid msclkid ttclid twclid yclid igshid mc_eid mc_cid srsltid`)
 )
 
 const maxShapes = 16 // of one target
@@ -91,7 +99,7 @@ func shapesOf(target string) iter.Seq2[shape, string] {
 		for rest, more := strings.TrimPrefix(path, "/"), true; more; prefix = "/*/" {
 			var segment string
 			segment, rest, more = strings.Cut(rest, "/")
-			if namespace, _, ok := strings.Cut(segment, ":"); ok && !add(prefix, namespace, ":", "") || !ok && more && !add(prefix, segment, "/", "") {
+			if namespace, _, ok := strings.Cut(segment, ":"); ok && !add(prefix, namespace, ":", "") || !ok && more && !add(prefix, segment, "/", lastSegment(path)) {
 				return
 			}
 		}
@@ -117,16 +125,46 @@ func (s shape) isAction() bool    { return s.suffix == "" && s.word != "" }
 
 func (s shape) isView() bool {
 	word := strings.ToLower(s.word)
-	if _, value, _ := strings.Cut(word, "="); s.isAction() {
+	switch _, value, _ := strings.Cut(word, "="); {
+	case s.isAction():
 		return viewWords[value] && len(value) > 2 || moreViews[value]
+	case s.isParameter():
+		return viewWords[word] || s.isListOption()
+	case word == "special":
+		return s.suffix != "/" // it is MediaWiki's namespace
 	}
-	return viewWords[word] || strings.HasPrefix(word, "filter_")
+	return s.suffix == "/" && (viewDirectories[word] || forgeDirectories[word])
+}
+
+func (s shape) isListOption() bool {
+	word := strings.ToLower(s.word)
+	return s.isParameter() && (listWords[word] || strings.HasPrefix(word, "filter_"))
+}
+
+func (s shape) mayHoldArticles() bool {
+	return s.prefix == "/" && forgeDirectories[strings.ToLower(s.word)]
+}
+
+func lastSegment(path string) string {
+	path = strings.TrimSuffix(path, "/")
+	return path[strings.LastIndexByte(path, '/')+1:]
+}
+
+// withoutTracking returns a target without its query, if that comes from a newsletter or an advertisement.
+func withoutTracking(target string) string {
+	path, query, _ := strings.Cut(target, "?")
+	for _, pair := range parameters(query) {
+		if key, _, _ := strings.Cut(pair, "="); trackingWords[key] {
+			return path
+		}
+	}
+	return target
 }
 
 // namesContent reports whether a shape's word is known to pick the content, as product_id does.
 func (s shape) namesContent() bool {
 	word := strings.ToLower(s.word)
-	return contentWords[word] || s.isParameter() && (strings.HasSuffix(word, "id") || strings.HasPrefix(word, "id_")) && !s.isView()
+	return s.isParameter() && !s.isView() && (contentWords[word] || strings.HasSuffix(word, "id") || strings.HasPrefix(word, "id_"))
 }
 
 // isScript reports whether a target's path is one that may serve a whole site, so that its query names the content.
@@ -136,16 +174,23 @@ func isScript(target string) bool {
 	return path == "/" || strings.Contains(last, ".")
 }
 
-// isRoute reports whether a search's parameter holds a path, as in index.php?q=node/7.
-func isRoute(s shape, value string) bool {
-	return (s.word == "q" || s.word == "s") && s.isParameter() && (strings.Contains(value, "/") || strings.Contains(value, "%2F"))
+// isRoute reports whether a search's parameter holds a path, a number or a slug, as in index.php?q=node/7.
+func isRoute(s shape, value, target string) bool {
+	path, _, _ := strings.Cut(target, "?")
+	if !s.isParameter() || s.word != "q" && s.word != "s" || strings.Contains(path, "search") {
+		return false
+	}
+	isWordPress := s.word == "s" && (path == "/" || path == "/index.php")
+	isName := value != "" && strings.Trim(value, "0123456789") == "" || strings.Contains(value, "-")
+	return strings.Contains(value, "/") || strings.Contains(value, "%2F") || isName && isScript(path) && !isWordPress
 }
 
 // exampleOf returns a target as a report may show it. The values in its query may be visitors' tokens, so
 // only those stay that name a view.
 func exampleOf(target string) string {
 	text, query, _ := strings.Cut(target, "?")
-	text = strings.SplitN(text, ";", 2)[0] // as in ;jsessionid=
+	text, _, _ = strings.Cut(text, ";") // as in ;jsessionid=
+	text = report.MaskTokens(text)
 	for prefix, pair := range parameters(query) {
 		key, value, ok := strings.Cut(pair, "=")
 		namespace, _, _ := strings.Cut(strings.Replace(value, "%3A", ":", 1), ":")
@@ -153,7 +198,7 @@ func exampleOf(target string) string {
 		switch {
 		case actionWords[key] && (shape{word: pair}).isView():
 			text += separator + pair
-		case key == "title" && namespace != value && viewWords[strings.ToLower(namespace)]:
+		case key == "title" && namespace != value && strings.EqualFold(namespace, "special"):
 			text += separator + strings.TrimSuffix(pair, strings.TrimPrefix(strings.TrimPrefix(value[len(namespace):], ":"), "%3A")) + "…"
 		case ok && isPlain(key) && (separator != ";" || len(key) <= 2 || viewWords[key]): // or it may be the rest of a value
 			text += separator + key + "=…"

@@ -15,8 +15,6 @@ const (
 	minTargets, minShare = 20, 0.01
 	// People read many different pages too, so an open crawl needs more of both.
 	minCrawlTargets, minCrawlShare = 50, 0.1
-	// With this many arrivals from search engines, a log shows where the content is.
-	minArrivals = 10
 )
 
 // A group is the mixes that have one shape.
@@ -133,46 +131,76 @@ func (g *group) suggestion(r *report.Report, whole cost, presets []*presetTrial)
 
 // maySuggest reports whether a shape looks crawled, and surely is not the site's content.
 func (o *openRequests) maySuggest(g *group) bool {
-	switch {
-	case g.shape == anyPage || g.namesContent() || o.protected[g.hash()] || len(o.protected) >= maxProtected:
+	if o.protected[g.hash()] || len(o.protected) >= maxProtected {
 		return false
-	case g.isView():
-		return g.sum().isVaried(minTargets)
-	case g.isAction():
-		return false
-	case g.isParameter():
-		return g.onlyVaries() && g.sum().isVaried(minTargets)
 	}
-	// It is a directory that costs far more than the pages which people find, and where none of them arrives.
-	arrivals := g.site.arrivals
-	return arrivals.requests >= minArrivals && g.mean() > 2*arrivals.mean() && g.sum().isVaried(minTargets)
+	isSafe := g.isView()
+	switch {
+	case g.mayHoldArticles():
+		isSafe = slices.ContainsFunc(g.values()[g.shape], func(name uint64) bool { return o.pages[name] })
+	case g.isListOption():
+		isSafe = o.hasPlainForm(g)
+	case g.isParameter() && !g.isView():
+		isSafe = !g.namesContent() && g.isAmongFilters()
+	}
+	if !isSafe {
+		return false
+	}
+	sum := g.sum()
+	return sum.isVaried(minTargets) && !sum.isPeoples(g.site)
 }
 
-// onlyVaries reports whether a parameter that is not known only varies some content, and names none. That shows
-// if it stands on many paths, or among filters with a few values each, whose combinations make the many URLs.
-func (g *group) onlyVaries() bool {
-	values := make(map[shape]*few)
+// values returns some of the values that each shape has in the group.
+func (g *group) values() map[shape]few {
+	values := make(map[shape]few)
 	for _, m := range g.mixes {
-		if m.isScript {
-			return false
-		}
 		for i, shape := range m.shapes {
-			values[shape] = cmp.Or(values[shape], new(few))
+			seen := values[shape]
 			for _, hash := range m.values[i] {
-				values[shape].add(hash)
+				seen.add(hash)
 			}
+			values[shape] = seen
 		}
 	}
-	if paths := len(*values[anyPage]); paths >= minTargets {
-		return true
+	return values
+}
+
+// hasPlainForm reports whether each parameter that names content in a group was also seen without its shape.
+func (o *openRequests) hasPlainForm(g *group) bool {
+	isPlain := make(map[string]bool)
+	for _, m := range o.mixes {
+		if m.site != g.site || slices.ContainsFunc(m.shapes, func(s shape) bool { return s.isParameter() && s.word == g.word }) {
+			continue
+		}
+		for _, shape := range m.shapes {
+			isPlain[shape.word] = true
+		}
 	}
-	targets := g.sum().countTargets()
-	for shape, seen := range values {
-		if namesOne := len(*seen) == manyValues || uint64(2*len(*seen)) > targets; shape.isParameter() && !shape.isView() && (namesOne || shape.namesContent() && !isPager(shape)) {
+	for shape := range g.values() {
+		if shape.namesContent() && !isPager(shape) && !isPlain[shape.word] {
 			return false
 		}
 	}
 	return true
+}
+
+// isAmongFilters reports whether a parameter that is not known is one of several with a few values each,
+// whose combinations make the many URLs. Then none of them names the content.
+func (g *group) isAmongFilters() bool {
+	if slices.ContainsFunc(g.mixes, func(m *mix) bool { return m.isScript }) {
+		return false
+	}
+	targets, filters := g.sum().countTargets(), make(map[string]bool)
+	for shape, seen := range g.values() {
+		if !shape.isParameter() || isPager(shape) {
+			continue
+		}
+		if hasMany := len(seen) == manyValues || uint64(2*len(seen)) > targets; !shape.isView() && (hasMany || shape.namesContent()) {
+			return false
+		}
+		filters[shape.word] = true
+	}
+	return len(filters) > 1
 }
 
 func isPager(s shape) bool { return s.word == "page" || s.word == "paged" }
@@ -206,5 +234,5 @@ func (g *group) isWithin(wider *group) bool {
 func (g *group) looksCrawled() bool {
 	sum := g.sum()
 	hardlyRepeats := 4*sum.requests <= 5*sum.countTargets() && sum.requests >= 4*minCrawlTargets
-	return sum.isVaried(minCrawlTargets) && (2*sum.referred < sum.requests || hardlyRepeats)
+	return sum.isVaried(minCrawlTargets) && !sum.isPeoples(g.site) && (2*sum.referred < sum.requests || hardlyRepeats)
 }

@@ -46,21 +46,34 @@ func adviceOf(r *report.Report) string {
 
 func TestContentIsNeverSuggested(t *testing.T) {
 	for kinds, want := range map[string]string{
-		"/index.php?route=product/product&product_id=N":   "open:/*&product_id=",
-		"/index.php?option=com_content&view=article&id=N": "open:/*?option=",
-		"/index.php?main_page=product_info&products_id=N": "open:/*&products_id=",
-		"/shop.asp?action=view&artikel=N":                 "open:/*?action=view",
-		"/?q=node/N":                                      "open:/*?q=",
-		"/katalog/?artikel=N":                             "open:/*?artikel=",
-		"/katalog/?gruppe=A&artikel=N":                    "open:/*&artikel=",
-		"/product/thing-N":                                "open:/product/",
-		"/thing-N":                                        "open:/",
-		"/index.php?route=product/category&path=N&sort=A /index.php?route=p&product_id=N": "/*&sort= open:/*&product_id=",
-		"/katalog/?farbe=A&stoff=B&marke=C":                                               "/*?farbe=",
-		"/product/thing-N?wunschliste=1":                                                  "/*?wunschliste=",
-		"/?p=r.git;a=commit;h=N /?p=r.git;a=blame;f=N /?p=rN.git;a=summary":               "preset:gitweb /*;a=commit /*;a=blame open:/*;a=summary",
-		"/w/index.php?title=TN&action=history /wiki/TN":                                   "preset:mediawiki /*&action=history open:/wiki/",
-		"/git/org/repo/blame/commit/N/file":                                               "preset:gitea/git /*/commit/",
+		"/index.php?route=product/product&product_id=N":              "open:/*&product_id=",
+		"/index.php?option=com_content&view=article&id=N":            "open:/*?option=",
+		"/index.php?main_page=product_info&products_id=N":            "open:/*&products_id=",
+		"/shop.asp?action=view&artikel=N":                            "open:/*?action=view",
+		"/?q=node/N":                                                 "open:/*?q=",
+		"/katalog/?artikel=N":                                        "open:/*?artikel=",
+		"/katalog/?gruppe=A&artikel=N":                               "open:/*&artikel=",
+		"/product/thing-N":                                           "open:/product/",
+		"/thing-N":                                                   "open:/",
+		"/index.php?route=c&path=N&sort=A /index.php?route=c&path=N": "/*&sort= open:/*?route=",
+		"/item.aspx?id=N&color=red":                                  "open:/*&color=",
+		"/katalog/?farbe=A&stoff=B&marke=C":                          "/*?farbe=",
+		"/shop/?filter_size=A&orderby=B&min_price=C":                 "/*?filter_size=",
+		"/groupAB/?produkt=N":                                        "open:/*?produkt=",
+		"/groupAB/?seite=C":                                          "open:/*?seite=",
+		"/index.php?q=article-N":                                     "open:/*?q=",
+		"/story.php?s=N":                                             "open:/*?s=",
+		"/search?q=N":                                                "/*?q=",
+		"/?s=N":                                                      "/*?s=",
+		"/q/N/how-to":                                                "open:/q/",
+		"/shop/print/poster-N":                                       "open:/*/print/",
+		"/history/essay-N":                                           "open:/history/",
+		"/history/pageABC /wiki/pageABC":                             "/history/ open:/wiki/",
+		"/group/project/-/blame/N /group/project/-/issues/N":         "/*/blame/ open:/*/project/",
+		"/postA?utm_source=letter&reader=N":                          "",
+		"/?p=r.git;a=commit;h=N /?p=r.git;a=blame;f=N /?p=rN.git;a=summary": "preset:gitweb /*;a=commit /*;a=blame open:/*;a=summary",
+		"/w/index.php?title=TN&action=history /wiki/TN":                     "preset:mediawiki /*&action=history open:/wiki/",
+		"/git/org/repo/blame/commit/N/file":                                 "preset:gitea/git /*/commit/",
 	} {
 		assert.Equal(t, want, adviceOf(run(t, crawlOf(1000, strings.Fields(kinds)...))), kinds)
 	}
@@ -83,25 +96,52 @@ func TestReadersAndScannersAreNoCrawl(t *testing.T) {
 	popular := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 5, 5000)
 	for n := range 3000 {
 		log.WriteString(hit(n, fmt.Sprint("/blog/post-", popular.Uint64()), "https://a.test/blog/", 0.2))
-		log.WriteString(strings.Replace(hit(n, fmt.Sprint("/wp-content/x.php?s=", n), "-", 0.2), " 200 ", " 404 ", 1))
+		log.WriteString(strings.Replace(hit(n, fmt.Sprint("/wp-content/x.php?s=", n), "-", 0.2), " 200 ", []string{" 404 ", " 308 ", " 403 "}[n%3], 1))
 	}
 	r := run(t, log.String())
 	assert.Empty(t, adviceOf(r))
 	assert.Empty(t, r.Problems)
 }
 
-func TestArrivalsShowWhereTheContentIs(t *testing.T) {
-	var log strings.Builder
-	for n := range 2000 {
-		log.WriteString(hit(n, fmt.Sprint("/reports/", n), "-", 2))
+func TestWhatRanksIsNeverSuggested(t *testing.T) {
+	log := hit(0, "/wp-content/a.css", "-", 0) + crawlOf(600, "/story?s=wordN")
+	assert.Equal(t, "preset:wordpress /*?s=", adviceOf(run(t, log)))
+	assert.Equal(t, "open:/*?s=", adviceOf(run(t, strings.ReplaceAll(log, `"-" "Moz`, `"https://www.google.com/" "Moz`))))
+}
+
+func TestPeopleWhoSearchAreNoCrawl(t *testing.T) {
+	log := strings.ReplaceAll(crawlOf(1000, "/search?q=wordN", "/style.css"), `"-" "Moz`, `"https://a.test/" "Moz`)
+	assert.Empty(t, adviceOf(run(t, log)))
+}
+
+func TestWhatIsAProblem(t *testing.T) {
+	fixes := func(log string) (all []string) {
+		for _, p := range run(t, log).Problems {
+			all = append(all, p.Fix)
+		}
+		return all
 	}
-	assert.Equal(t, "open:/reports/", adviceOf(run(t, log.String())))
-	for n := range 20 {
-		log.WriteString(hit(2000+n, "/about", "https://www.google.com/", 0.1))
+	slowly := func(target string, took float64) (log string) {
+		for n := range 300 {
+			log += hit(100*n, fmt.Sprint(target, n), "-", took)
+		}
+		return log
 	}
-	assert.Equal(t, "/reports/", adviceOf(run(t, log.String())))
-	log.WriteString(hit(3000, "/reports/7", "https://www.google.com/", 0.1))
-	assert.Equal(t, "open:/reports/", adviceOf(run(t, log.String())))
+	assert.Regexp(t, "suggested below", fixes(crawlOf(300, "/r/blame/N")))
+	assert.Regexp(t, "after 3", fixes(slowly("/private/", 1)))
+	assert.Empty(t, fixes(slowly("/article-", 0.002)), "a site that is being indexed is well")
+}
+
+func TestExamplesShowNoToken(t *testing.T) {
+	for target, want := range map[string]string{
+		"/invite/fdf931ebaa8daa92982ec228d24a2eee":       "/invite/…",
+		"/u/123e4567-e89b-12d3-a456-426614174000/stop":   "/u/…/stop",
+		"/a-long-title-of-an-article-from-2026;sid=x":    "/a-long-title-of-an-article-from-2026",
+		"/?p=r.git;a=commit;h=1&key=ab;secret=cd&secret": "/?p=…;a=commit;h=…&key=…;…&…",
+		"/i.php?title=Special:Log/secret":                "/i.php?title=Special:…",
+	} {
+		assert.Equal(t, want, exampleOf(target))
+	}
 }
 
 func TestForgeWithManyDirectories(t *testing.T) {

@@ -29,7 +29,6 @@ type cost struct {
 func (c *cost) add(other cost) {
 	c.requests, c.seconds = c.requests+other.requests, c.seconds+other.seconds
 }
-func (c cost) mean() float64 { return c.seconds / float64(max(c.requests, 1)) }
 
 func (c cost) compare(other cost) int {
 	return cmp.Or(cmp.Compare(c.seconds, other.seconds), cmp.Compare(c.requests, other.requests))
@@ -47,10 +46,11 @@ func (c cost) shareOf(whole cost) float64 {
 type traffic struct {
 	cost
 	targets, addresses *hyperloglog.Sketch
-	first              time.Time
+	first, last        time.Time
 	examples           []string // whole targets
 	clients, ownGroups report.Top
 	unnamed            uint64 // requests that only the challenge can bind
+	arrivals           uint64 // from search engines
 	referred           uint64 // requests of browsers that followed a link
 }
 
@@ -71,7 +71,7 @@ func (t *traffic) add(r *request, d *enforce.Decision) {
 	} else {
 		t.addresses.Insert([]byte(r.Address))
 	}
-	t.first = cmp.Or(t.first, r.Start)
+	t.first, t.last = cmp.Or(t.first, r.Start), r.Logged
 	t.addExample(r.Target)
 
 	name, isBound := cmp.Or(d.Bot, r.client.Declared), d.Group != "" || r.client.Declared != ""
@@ -84,6 +84,9 @@ func (t *traffic) add(r *request, d *enforce.Decision) {
 	}
 	if !isBound {
 		t.unnamed++
+	}
+	if isFromSearch(r.referer) {
+		t.arrivals++
 	}
 	if name == "" && r.referer != "" && r.referer != "-" {
 		t.referred++
@@ -103,12 +106,15 @@ func (t *traffic) merge(other *traffic) {
 	if t.first.IsZero() || other.first.Before(t.first) {
 		t.first = other.first
 	}
+	if other.last.After(t.last) {
+		t.last = other.last
+	}
 	for _, target := range other.examples {
 		t.addExample(target)
 	}
 	t.clients.Merge(&other.clients)
 	t.ownGroups.Merge(&other.ownGroups)
-	t.unnamed, t.referred = t.unnamed+other.unnamed, t.referred+other.referred
+	t.unnamed, t.referred, t.arrivals = t.unnamed+other.unnamed, t.referred+other.referred, t.arrivals+other.arrivals
 }
 
 func (t *traffic) countTargets() uint64 { return min(t.targets.Estimate(), t.requests) }
@@ -117,6 +123,11 @@ func (t *traffic) countTargets() uint64 { return min(t.targets.Estimate(), t.req
 func (t *traffic) isVaried(least uint64) bool {
 	const maxRepeats = 5
 	return t.countTargets() >= least && t.requests <= maxRepeats*t.countTargets()
+}
+
+// isPeoples reports whether the requests followed links, on a site whose visitors load pages' parts.
+func (t *traffic) isPeoples(site *siteFacts) bool {
+	return 5*t.referred >= 4*t.requests && 2*site.assets >= t.requests
 }
 
 func (t *traffic) describe(site string, whole cost) report.Traffic {
@@ -128,7 +139,7 @@ func (t *traffic) describe(site string, whole cost) report.Traffic {
 	}
 	return report.Traffic{
 		Site: site, Requests: t.requests, Targets: t.countTargets(), Addresses: min(t.addresses.Estimate(), t.requests), Seconds: t.seconds,
-		Share: t.shareOf(whole), Since: t.first.UTC(), Examples: examples, Clients: t.clients.First(maxClients),
+		Share: t.shareOf(whole), Since: t.first.UTC(), Until: t.last.UTC(), Examples: examples, Clients: t.clients.First(maxClients),
 	}
 }
 

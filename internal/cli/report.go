@@ -92,7 +92,7 @@ func printRefusals(out *output, r *report.Report) {
 	out.line("")
 	printTotals(out, r.Refusals, r.Replayed)
 	if r.WouldRefuse > 0 {
-		out.line("Enforcement would remove %.1f%% of the requests, with %s and %.1f s of answering.",
+		out.line("Refusing those would remove %.1f%% of the requests, with %s and %.1f s of answering.",
 			100*float64(r.WouldRefuse)/float64(r.Requests), humanize.Bytes(r.WouldSaveBytes), r.WouldSaveSeconds)
 	}
 	const detailed = 10 // --json and --html have them all
@@ -107,11 +107,11 @@ func printRefusals(out *output, r *report.Report) {
 func printTotals(out *output, r report.Refusals, isReplay bool) {
 	switch {
 	case isReplay:
-		out.line("These rules would have refused %d requests.", r.WouldRefuse)
+		out.line("These rules would have refused %s.", report.Plural(r.WouldRefuse, "request"))
 	case r.WouldRefuse > 0:
-		out.line("%d requests were refused. Another %d would have been, but for mode report.", r.Refused, r.WouldRefuse)
+		out.line("The module refused %s. But for mode report, it would have refused %d more.", report.Plural(r.Refused, "request"), r.WouldRefuse)
 	default:
-		out.line("%d requests were refused.", r.Refused)
+		out.line("The module refused %s.", report.Plural(r.Refused, "request"))
 	}
 	if r.Refused+r.WouldRefuse > 0 {
 		out.line("In all, %d were disallowed, %d too fast, %d challenged and %d turned away in an overload.", r.Disallowed, r.TooFast, r.Challenged, r.TurnedAway)
@@ -123,7 +123,7 @@ func printVisitors(out *output, r *report.Report) {
 		return
 	}
 	out.line("")
-	out.line("%d requests from %s to %s, %d of them by known bots.", r.Requests,
+	out.line("%d requests from %s to %s, %d of them by bots.", r.Requests,
 		r.From.UTC().Format(time.RFC3339), r.To.UTC().Format(time.RFC3339), r.BotRequests)
 	if r.Seconds > 0 {
 		out.line("Answering took %.1f s in all.", r.Seconds)

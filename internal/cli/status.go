@@ -100,7 +100,7 @@ func printStatus(out *output, status report.Status) {
 	out.table(rows)
 	for _, s := range status.Sites {
 		if s.Advice != "" && s.Up { // or it is among the problems
-			out.line("To do for %s: %s.", s.Site, s.Advice)
+			out.line("%s has no rules, which is no fault. If you want some, %s.", s.Site, s.Advice)
 		}
 	}
 

@@ -178,7 +178,7 @@ func (a *Additions) selectFollowers(file *robots.File, selected map[string][]int
 // groupWith returns the lines of some for blocks, after those of an old group if the
 // bots gain a group by them.
 func (c *Composition) groupWith(file *robots.File, old *robots.Group, gains bool, forBlocks []ForBlock) robots.Block {
-	// A for block for one bot says more than one to its category, so its delay applies.
+	// A for block for one bot says more than one for its category, so its delay applies.
 	slices.SortStableFunc(forBlocks, func(a, b ForBlock) int { return len(b.Bots) - len(a.Bots) })
 	lines := block(forBlocks)
 	lines.Comment = forComment
@@ -210,8 +210,7 @@ func (c *Composition) noteOutranked(owners *robots.Group, added robots.Block) {
 		}
 	}
 	for _, r := range added.Rules {
-		example := robots.NewTarget(strings.ReplaceAll(strings.TrimSuffix(r.Value, "$"), "*", "x"), nil)
-		own := owners.Match(example).Rule
+		own := owners.Match(robots.ExampleOf(r.Value)).Rule
 		if own != nil && own.Allow != r.Allow && (len(own.Value) > len(r.Value) || len(own.Value) == len(r.Value) && own.Allow) {
 			note(r, own, own.Line)
 		}

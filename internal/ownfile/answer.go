@@ -138,5 +138,5 @@ func (a Answer) Advice() string {
 	case a.isBroken:
 		return "mend the backend's /robots.txt, and then reload, or request it once if it passes a robots directive; otherwise it is tried again in an hour"
 	}
-	return "check that the backend answers /robots.txt within 5 s; it is tried again by itself"
+	return "check that the backend answers /robots.txt within 5 s; the next request from a bot has it tried again"
 }

@@ -72,6 +72,7 @@ type Client struct {
 	HasOddPort bool       // the server does not listen on it
 	Proto      string     // what a trusted proxy said in X-Forwarded-Proto
 	UserAgent  string     // empty unless the answer is wanted for this client alone
+	Unlogged   bool       // the access log must not show the fetch
 
 	seen time.Time
 }

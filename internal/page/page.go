@@ -87,7 +87,7 @@ type Content struct {
 	Contact  string
 }
 
-// fields are what a template can use. docs/challenge.md describes them.
+// fields are what a template can use. docs/scrapers.md describes them.
 type fields struct {
 	Lang, Dir, Title, Text, Cookie string
 	Form                           template.HTML

@@ -128,7 +128,7 @@ func TestRefusedStreamIsNoOutage(t *testing.T) {
 
 func TestDocumentedACL(t *testing.T) {
 	t.Parallel()
-	docs, err := os.ReadFile("../../docs/fleet.md")
+	docs, err := os.ReadFile("../../docs/deploy.md")
 	require.NoError(t, err)
 	rules := regexp.MustCompile("ACL SETUSER caddy (.*)").FindStringSubmatch(string(docs))
 	require.NotNil(t, rules)

@@ -1,7 +1,3 @@
-// Package redis shares budgets and bans between instances, through Redis or
-// Valkey. When the server is slow or down, each instance goes on by itself.
-//
-// docs/fleet.md describes the keys.
 package redis
 
 import (

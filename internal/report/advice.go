@@ -19,6 +19,7 @@ type Traffic struct {
 	Seconds   float64   `json:"seconds"`
 	Share     float64   `json:"share"` // of all the time, or if the log has none, of all requests
 	Since     time.Time `json:"since"`
+	Until     time.Time `json:"until"`
 	Examples  []string  `json:"examples"`
 	Clients   []Count   `json:"clients"` // who made them, the busiest first
 }
@@ -54,7 +55,7 @@ type OpenCrawl struct {
 func (t Traffic) Describe() string {
 	of := "requests"
 	if t.Seconds > 0 {
-		of = "time"
+		of = "server's time"
 	}
 	var clients []string
 	for _, c := range t.Clients {
@@ -62,6 +63,16 @@ func (t Traffic) Describe() string {
 	}
 	return fmt.Sprintf("%.0f%% of the %s, in %d requests for %d URLs from %d addresses. By %s.",
 		100*t.Share, of, t.Requests, t.Targets, t.Addresses, strings.Join(clients, ", "))
+}
+
+// isHeavy reports whether the requests are a load, and not only a large share of a quiet site's.
+func (t Traffic) isHeavy() bool {
+	const longTime, busyShare, fastRate = 600, 0.05, 0.5
+	span := max(t.Until.Sub(t.Since).Seconds(), 1)
+	if t.Seconds == 0 {
+		return float64(t.Requests)/span >= fastRate
+	}
+	return t.Share >= 0.1 && (t.Seconds >= longTime || t.Seconds/span >= busyShare)
 }
 
 // Advice is what to close on one site.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
@@ -84,11 +83,10 @@ type Bot struct {
 	Rules     []Count `json:"top_rules"`
 
 	paths, rules Top
-	genuine      Refusals  // for breaking a rule, and of no impostor
-	firstGenuine time.Time // of those
+	genuine      Refusals // for breaking a rule, and of no impostor
 }
 
-func (b *Bot) add(at time.Time, d *enforce.Decision, n uint64) {
+func (b *Bot) add(d *enforce.Decision, n uint64) {
 	b.Requests += n
 	b.Refusals.add(d, n)
 	b.ReadRobots = b.ReadRobots || d.Reason == enforce.RobotsTxt
@@ -103,7 +101,6 @@ func (b *Bot) add(at time.Time, d *enforce.Decision, n uint64) {
 	}
 	if d.Identity != verify.Impostor {
 		b.genuine.add(d, n)
-		b.firstGenuine = cmp.Or(b.firstGenuine, at)
 	}
 	if d.Cause.Line != 0 {
 		b.rules.Add(fmt.Sprintf("line %d: %s", d.Cause.Line, Shorten(d.Cause.String())), n)

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -63,6 +64,11 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	}
 	return reportPage.Execute(w, page)
 }
+
+func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }
+
+// Plural returns a number with its noun.
+func Plural(n uint64, noun string) string { return english.Plural(int(n), noun, "") }
 
 func describeSeconds(seconds float64) string {
 	switch {

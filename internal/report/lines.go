@@ -32,7 +32,7 @@ type Line struct {
 
 	targets, addresses   *hyperloglog.Sketch
 	networks, userAgents Top
-	hidden               uint64    // of Challenged, where the challenge is off
+	hidden, reported     uint64    // of Challenged, where the challenge is off or in report mode
 	since                time.Time // of the first that was challenged
 }
 
@@ -70,6 +70,9 @@ func (r *Report) AddToLine(req Request, addr netip.Addr, cause enforce.Cause, d 
 	l := r.line(req.Host, cause)
 	if req.Hidden {
 		l.hidden, d = l.hidden+1, &enforce.Decision{Verdict: enforce.Challenge}
+	}
+	if req.Reported {
+		l.reported++
 	}
 	l.add(req.Start, d, 1)
 	l.Seconds += req.Took.Seconds()

@@ -64,7 +64,10 @@ type Report struct {
 	others    []*Bot // the rows with a name of a client's choosing
 	unlisted  Top
 	timeline  timeline
-	lines     map[lineKey]*Line
+	harms     []*harm
+
+	engineWarnings []string // those of Warnings
+	lines          map[lineKey]*Line
 }
 
 // A SkippedLine is a line that could not be read.
@@ -85,6 +88,7 @@ type Request struct {
 	Address                 string // as it was logged
 	Name                    string // the first that its User-Agent gives
 	Hidden                  bool   // the challenge is off, and would have stopped it
+	Reported                bool   // the challenge would have stopped it, but for mode report
 }
 
 // New returns an empty report on the bots of a catalogue.
@@ -122,7 +126,7 @@ func (r *Report) Record(req Request, d *enforce.Decision) {
 	if !d.Listed && req.Name != "" {
 		r.unlisted.Add(Shorten(req.Name), 1)
 	}
-	b := r.add(req.Start, d, 1)
+	b := r.add(req.Host, req.Start, d, 1)
 	if req.Hidden {
 		r.timeline.step(max(req.Start.Unix(), 0)).Hidden++
 	}
@@ -147,7 +151,7 @@ func (r *Report) Record(req Request, d *enforce.Decision) {
 }
 
 // add counts n equal decisions, and returns the bot that they are about, if any.
-func (r *Report) add(at time.Time, d *enforce.Decision, n uint64) *Bot {
+func (r *Report) add(site string, at time.Time, d *enforce.Decision, n uint64) *Bot {
 	r.timeline.add(at, d, n)
 	if d.Verdict == "" {
 		return nil
@@ -156,8 +160,9 @@ func (r *Report) add(at time.Time, d *enforce.Decision, n uint64) *Bot {
 	if d.Category != bots.Browser {
 		r.BotRequests += n
 	}
+	r.noteHarm(site, at, d, n)
 	b := r.bot(d)
-	b.add(at, d, n)
+	b.add(d, n)
 	return b
 }
 
@@ -171,6 +176,7 @@ func (r *Report) Finish() {
 	r.Unlisted, r.Timeline = r.unlisted.First(25), r.timeline.finish()
 	r.RemovedShare, r.RemovedBytesShare = share(r.Broken(), r.Requests), share(r.RemovedBytes, r.Bytes)
 	r.finishLines()
+	r.warnOfEngines()
 }
 
 func share(part, whole uint64) float64 { return float64(part) / float64(max(whole, 1)) }
@@ -189,3 +195,15 @@ var queryValues = regexp.MustCompile(`([?&;#]|\\u0026)(?:([^=&\s"\\]+=)[^=&\s"\\
 // Mask is Shorten for a text with URLs in it. It hides the values in their queries, which may be
 // visitors' tokens, and a word that stands there alone.
 func Mask(s string) string { return queryValues.ReplaceAllString(Shorten(s), "$1$2…") }
+
+var tokens = regexp.MustCompile(`[0-9a-fA-F-]{24,}|\w{20,}`)
+
+// MaskTokens hides the parts of a path that look like a token, as a reset link has.
+func MaskTokens(path string) string {
+	return tokens.ReplaceAllStringFunc(path, func(word string) string {
+		if strings.ContainsAny(word, "0123456789") {
+			return "…"
+		}
+		return word
+	})
+}

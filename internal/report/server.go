@@ -83,13 +83,21 @@ func (s *Server) Report(name, period string, scopes []string, now time.Time) *Re
 	if name != "" {
 		place := site.Place{Names: strings.Split(name, ", ")}
 		held = slices.DeleteFunc(held, func(b bans.Ban) bool { return !place.Covers(b.Site) && !slices.Contains(scopes, b.Site) })
-		live.Status.Sites = slices.DeleteFunc(live.Status.Sites, func(s site.Status) bool {
-			return !place.Covers(s.Site) && !slices.Contains(strings.Split(s.Site, ", "), name) && s.Site != name
-		})
-		isOthers := func(label string) bool {
-			theirs := site.Place{Names: hostsOf(label)}
-			return !slices.ContainsFunc(theirs.Names, place.Covers) && !theirs.Covers(name) && !slices.Contains(scopes, label)
+		// A wildcard site has its hosts, and each of them has the site.
+		names := slices.Concat(place.Names, scopes)
+		for _, series := range counts.Series {
+			if series.Site == name || series.Host == name {
+				names = append(names, hostsOf(series.Site)...)
+			}
+			if series.Site == name {
+				names = append(names, series.Host)
+			}
 		}
+		names = slices.Compact(slices.Sorted(slices.Values(names)))
+		isOthers := func(label string) bool {
+			return !slices.ContainsFunc(hostsOf(label), func(host string) bool { return slices.Contains(names, host) })
+		}
+		live.Status.Sites = slices.DeleteFunc(live.Status.Sites, func(s site.Status) bool { return isOthers(s.Site) })
 		live.Status.Problems = slices.DeleteFunc(live.Status.Problems, func(p problem.Problem) bool { return p.Site != "" && isOthers(p.Site) })
 		live.Status.Gates = slices.DeleteFunc(live.Status.Gates, func(g gate.Status) bool { return isOthers(g.Site) })
 		live.Status.Lines = slices.DeleteFunc(live.Status.Lines, func(l challenge.LineStatus) bool { return isOthers(l.Site) })
@@ -141,7 +149,7 @@ func (s *Server) newReport(live *Live, all []stats.Series, now time.Time) *Repor
 				continue
 			}
 			r.Requests += hour.Count
-			r.add(hour.Start(), &d, hour.Count)
+			r.add(series.Site, hour.Start(), &d, hour.Count)
 			if series.Name != "" {
 				r.unlisted.Add(series.Name, hour.Count)
 			}
@@ -151,9 +159,6 @@ func (s *Server) newReport(live *Live, all []stats.Series, now time.Time) *Repor
 		}
 	}
 	r.Finish()
-	for _, p := range r.engineProblems("") {
-		r.Warnings = append(r.Warnings, asWarning(p))
-	}
 	live.Status.Refusals, live.Status.Bots = r.Refusals, []BotCounts{}
 	for _, b := range r.Bots {
 		live.Status.Bots = append(live.Status.Bots, b.BotCounts)

@@ -70,7 +70,7 @@ func (v *Visitor) Add(req Request, address string, status int, d *enforce.Decisi
 	}
 	if i < 0 {
 		i = len(v.Refusals)
-		v.Refusals = append(v.Refusals, &Episode{episodeKey: key, First: req.Logged.UTC(), Address: address, Target: Mask(req.Target), Why: why(d)})
+		v.Refusals = append(v.Refusals, &Episode{episodeKey: key, First: req.Logged.UTC(), Address: address, Target: MaskTokens(Mask(req.Target)), Why: why(d)})
 	}
 	e := v.Refusals[i]
 	e.Last, e.Requests = req.Logged.UTC(), e.Requests+1
@@ -81,7 +81,7 @@ func why(d *enforce.Decision) string {
 	cause := describeCause(d)
 	switch d.Reason {
 	case enforce.Disallowed, enforce.Signal:
-		return fmt.Sprintf("It gave the name of the bot %s, which %s forbids this. To let it in, change that line or add exempt.", d.Bot, cause)
+		return fmt.Sprintf("It gave the name of the bot %s, and %s forbids this page to that bot. To let it in, change that line or add exempt.", d.Bot, cause)
 	case enforce.CrawlDelay:
 		return fmt.Sprintf("It gave the name of the bot %s, and came sooner than %s allows. To let it in, shorten that delay or add exempt.", d.Bot, cause)
 	case enforce.NotVerified:
@@ -93,7 +93,7 @@ func why(d *enforce.Decision) string {
 	case enforce.Banned:
 		return fmt.Sprintf("Its address was banned, by %s. Someone else at that address may have caused that. The button lifts a ban, and so does caddy robots bans --lift.", cause)
 	case enforce.NoPass:
-		return fmt.Sprintf("It was shown the button, because %s was being crawled or after is 0, and it had no pass or used that too fast. If people need these pages, add except to the challenge block.", cause)
+		return fmt.Sprintf("It looked like a browser, on a page that the challenge was guarding with the button: %s. It had no pass, or was too fast for one. If people need these pages, add except to the challenge block.", cause)
 	case enforce.Crawling:
 		return fmt.Sprintf("This program had crawled disallowed pages from this address, so %s bound it for ten minutes. To let it in, add exempt.", cause)
 	case enforce.Overload:

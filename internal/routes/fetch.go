@@ -23,7 +23,7 @@ const maxRedirects = 5
 
 // A fetch is marked twice, so that it cannot loop: by a context key, which no
 // client can forge, and by a header, which survives a hop through a proxy.
-type fetchKey struct{}
+type fetchKey struct{} // its value says whether the fetch is to be kept out of the access log
 
 // LoopHeader marks a request that wants a site's own file, with no lines added.
 const LoopHeader = "Caddy-Robots-Fetch"
@@ -184,7 +184,7 @@ func portOf(u *url.URL) string {
 
 func (f siteFetch) get(ctx context.Context, target string) (_ *recorder, err error) {
 	reply := &recorder{header: make(http.Header), reserve: f.reserve}
-	ctx, reply.cancel = context.WithCancel(context.WithValue(ctx, fetchKey{}, true))
+	ctx, reply.cancel = context.WithCancel(context.WithValue(ctx, fetchKey{}, f.Unlogged))
 	defer reply.cancel()
 	u, err := url.ParseRequestURI(target)
 	if err != nil {
@@ -229,4 +229,11 @@ func (f siteFetch) get(ctx context.Context, target string) (_ *recorder, err err
 func IsInternal(r *http.Request) bool {
 	return r.Header[LoopHeader] != nil && r.Context().Value(fetchKey{}) != nil ||
 		r.RequestURI == "" && r.Header["Caddy-Templates-Include"] != nil
+}
+
+// SkipLogIfWanted keeps a fetch out of the access log, if it has asked for that.
+func SkipLogIfWanted(r *http.Request) {
+	if isWanted, _ := r.Context().Value(fetchKey{}).(bool); isWanted {
+		caddyhttp.SetVar(r.Context(), caddyhttp.LogSkipVar, true)
+	}
 }

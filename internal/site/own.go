@@ -188,10 +188,7 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 	held := state.Copy
 	isStale := held.Kind != ownfile.Found || state.Doubted || q.Now.Sub(state.Fetched) >= s.Own.Refresh
 	if isStale && !q.Now.Before(state.PausedUntil) {
-		job := s.newJob(q.HTTP, q.Host, true)
-		// Nobody at that address has asked, so no log may show a request from it.
-		job.Client.Addr, job.Client.RemoteAddr, job.Client.Trusted = netip.IPv4Unspecified(), "0.0.0.0:0", false
-		if a := job.Try(); a.IsClear() || held.Kind == ownfile.Failed {
+		if a := s.tryUnseen(q, held); a.IsClear() || held.Kind == ownfile.Failed {
 			held, state.Doubted = a, false
 		}
 	}
@@ -201,6 +198,22 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 	}
 	c := s.Additions.Compose(held.Rules, s.Additions.Current())
 	return Found{Rules: c.Served, Owner: c.Owner, Unverified: c.Unverified, Withheld: held.MayBeForOne(), Hops: held.Hops, doubted: state.Doubted}
+}
+
+// tryUnseen makes the fetch of a dry run. Nobody at its address has asked, so no log may show a request from
+// there. The fetch takes that address only if the site has a file for some addresses alone.
+func (s *Site) tryUnseen(q Query, held ownfile.Answer) ownfile.Answer {
+	job := s.newJob(q.HTTP, q.Host, true)
+	asker := job.Client
+	job.Client.Addr, job.Client.RemoteAddr, job.Client.Trusted = netip.IPv4Unspecified(), "0.0.0.0:0", false
+	a := job.Try()
+	meetsDirective := s.Publisher == nil || s.Publisher(q.HTTP) != nil // which keeps it out of the access log
+	if a.Kind == ownfile.Refused && held.Kind != ownfile.Found && meetsDirective && !asker.Addr.IsUnspecified() {
+		job.Client = asker
+		job.Client.Unlogged = true
+		return job.Try()
+	}
+	return a
 }
 
 // logFor returns the log for news of a host. That of made-up hosts must not fill it.

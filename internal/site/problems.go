@@ -2,6 +2,7 @@ package site
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -10,7 +11,11 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/lint"
 	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 	"github.com/caddyrobots/caddy-robots/internal/problem"
+	"github.com/caddyrobots/caddy-robots/robots"
 )
+
+// heededFor is how long a failed fetch stays a problem. Only a request sets off the next, and a host may get no more.
+const heededFor = time.Hour
 
 // Problems returns the sites whose rules are missing, stale or have errors.
 func (set *Set) Problems(now time.Time) (all []problem.Problem) {
@@ -42,6 +47,7 @@ func (set *Set) Problems(now time.Time) (all []problem.Problem) {
 			switch {
 			case !s.isInTrouble(state, now):
 				works[s] = works[s] || state.Copy.Rules != nil
+			case now.Sub(state.Checked) > s.Own.Refresh+heededFor:
 			case s.spellsOut(h.name) || state.WasGood:
 				all = append(all, s.describe(h, state))
 			case state.Copy.Kind == ownfile.Failed || h.isReal():
@@ -55,6 +61,24 @@ func (set *Set) Problems(now time.Time) (all []problem.Problem) {
 		}
 	}
 	return all
+}
+
+// MayDisallow reports whether a host's rules may still close to a crawler what a pattern matches. It is false only if that is sure.
+func (set *Set) MayDisallow(host string, tokens []string, pattern string) bool {
+	var all []*compose.Composition
+	for _, s := range set.at(host) {
+		if !s.IsOwn() {
+			all = append(all, s.view.current.Load())
+		}
+		for _, tls := range []bool{false, true} {
+			if h := set.tables.hosts.peek(hostKey{host, tls, s.Server}); h != nil && s.IsOwn() {
+				all = append(all, h.composition(s.rank))
+			}
+		}
+	}
+	return all == nil || slices.ContainsFunc(all, func(c *compose.Composition) bool {
+		return c == nil || !c.Served.ForCrawler(tokens).Match(robots.ExampleOf(pattern)).Allowed()
+	})
 }
 
 // isInTrouble reports whether a host's last answer needs the owner. Many sites have no robots.txt,

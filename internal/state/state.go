@@ -3,7 +3,16 @@
 // Each fact is in one table of the process, under a key that no reload changes, such as a
 // host or a zone. A config only looks facts up, so one that is rejected has nothing to undo.
 //
-// docs/restarts.md describes the records.
+// # Keys in the storage
+//
+//	robots/v2/state/<time>-<process>-news.json.gz   a process's bans, and its own counts
+//	robots/v2/state/<time>-<process>-rules.json.gz  its sites' tables, and other processes' counts
+//	robots/v1/state/<random>.json.gz                a record of version 1, which is only read
+//	robots/v1/lists/<SHA-256 of the URL>.json       the last good copy of a list; see package source
+//	robots/v1/keys.json                             the keys that sign passes; see package challenge
+//
+// The number in a key is the version of its format. Package record says how records are written,
+// merged and deleted.
 package state
 
 import (
