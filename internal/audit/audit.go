@@ -118,7 +118,8 @@ type auditor struct {
 	sent      http.Request // see rebuild
 	open      openRequests
 
-	read         int // how many requests
+	read         int      // how many requests
+	spare        *request // that has been recorded, and may be used again
 	waiting      requests
 	waitingBytes int
 	pass         int
@@ -148,9 +149,8 @@ func newAuditor(options Options) *auditor {
 
 type request struct {
 	entry
-	client      bots.Client
-	pass, order int
-	isWanted    bool // the report is on it, and not on another visitor
+	client   bots.Client
+	isWanted bool // the report is on it, and not on another visitor
 
 	// What a replay knows of it.
 	policy *enforce.Policy
@@ -162,7 +162,11 @@ func (a *auditor) add(e *entry) {
 	if f := a.Filter; e.Logged.Before(f.Since) || !f.Until.IsZero() && !e.Logged.Before(f.Until) || f.Host != "" && e.Host != "" && e.Host != f.Host {
 		return
 	}
-	r := request{entry: *e, client: a.catalogue.Identify(e.UserAgent), pass: a.pass, order: a.read, isWanted: true}
+	r := a.spare
+	if r == nil {
+		r = new(request)
+	}
+	*r, a.spare = request{entry: *e, client: a.catalogue.Identify(e.UserAgent), isWanted: true}, nil
 	a.read++
 	isOwnFetch := e.UserAgent == source.UserAgent && e.Target == "/robots.txt" // it has only borrowed its address
 	if isOwnFetch {
@@ -180,17 +184,17 @@ func (a *auditor) add(e *entry) {
 	}
 	if a.unguarded != nil && r.isWanted {
 		a.unguarded.Count(r.Request)
-		a.unguarded.Record(r.Request, a.withoutRules(&r))
+		a.unguarded.Record(r.Request, a.withoutRules(r))
 	}
 	switch {
 	case !a.report.Replayed:
-		a.record(&r, cmp.Or(e.recorded, &passed))
+		a.record(r, cmp.Or(e.recorded, &passed))
 	case e.Target == "":
-		a.record(&r, &passed)
+		a.record(r, &passed)
 	case a.Config == nil && r.client.IsPerson() && !r.judgeBy(a.policy):
-		a.record(&r, &passed)
+		a.record(r, &passed)
 	default:
-		a.queue(new(r))
+		a.queue(r)
 	}
 }
 
@@ -206,6 +210,7 @@ func (a *auditor) withoutRules(r *request) *enforce.Decision {
 
 // record adds a request and the decision on it to the report.
 func (a *auditor) record(r *request, d *enforce.Decision) {
+	a.spare = r
 	if v := a.report.Visitor; v != nil {
 		// A trap bans the whole /64, so a neighbour's request may be the answer.
 		isCause := d.Reason == enforce.Trap && bans.Network(r.addr()).Overlaps(a.Filter.Network)
@@ -230,10 +235,11 @@ func (a *auditor) record(r *request, d *enforce.Decision) {
 var passed enforce.Decision
 
 func (a *auditor) queue(r *request) {
+	t := turn{r, a.pass, r.Start.UnixNano(), a.read}
 	if r.Start.Before(a.clock) {
-		r.pass++
+		t.pass++
 	}
-	heap.Push(&a.waiting, r)
+	heap.Push(&a.waiting, t)
 	a.waitingBytes += len(r.line)
 	for len(a.waiting) > maxWaiting || a.waitingBytes > maxWaitingBytes {
 		a.decideNext()
@@ -241,13 +247,13 @@ func (a *auditor) queue(r *request) {
 }
 
 func (a *auditor) decideNext() {
-	r := heap.Pop(&a.waiting).(*request)
+	r := heap.Pop(&a.waiting).(turn)
 	a.waitingBytes -= len(r.line)
 	if r.pass != a.pass {
 		a.pass, a.budgets = r.pass, ratelimit.NewMemory()
 	}
 	a.clock = r.Start
-	a.replay(r)
+	a.replay(r.request)
 }
 
 func (a *auditor) finish() *report.Report {
@@ -306,21 +312,35 @@ func ProblemsOf(rules *snapshot.Rules, site string, catalogue *bots.Catalogue) [
 	return nil
 }
 
+// A turn is a request's place in the order of a replay.
+type turn struct {
+	*request
+	pass  int
+	start int64
+	order int
+}
+
 // requests is a [heap.Interface], earliest first.
-type requests []*request
+type requests []turn
 
 func (h requests) Len() int      { return len(h) }
 func (h requests) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h *requests) Push(r any)   { *h = append(*h, r.(*request)) }
+func (h *requests) Push(t any)   { *h = append(*h, t.(turn)) }
 
 func (h requests) Less(i, j int) bool {
-	a, b := h[i], h[j]
-	return cmp.Or(cmp.Compare(a.pass, b.pass), a.Start.Compare(b.Start), cmp.Compare(a.order, b.order)) < 0
+	switch a, b := &h[i], &h[j]; {
+	case a.pass != b.pass:
+		return a.pass < b.pass
+	case a.start != b.start:
+		return a.start < b.start
+	default:
+		return a.order < b.order
+	}
 }
 
 func (h *requests) Pop() any {
 	last := len(*h) - 1
-	r := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return r
+	t := (*h)[last]
+	(*h)[last], *h = turn{}, (*h)[:last]
+	return t
 }

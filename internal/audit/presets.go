@@ -51,7 +51,9 @@ type presetTrials struct {
 }
 
 func (p *presetTrials) add(site *siteFacts, r *request, d *enforce.Decision) {
-	if hasRoom := len(p.bySite[site]) < maxTrialsOfASite && len(p.all) < maxTrials; hasRoom {
+	const firstAll, thenEvery = 5000, 17 // an application that matters shows in a sample too
+	isSampled := site.whole.requests < firstAll || site.whole.requests%thenEvery == 0
+	if hasRoom := len(p.bySite[site]) < maxTrialsOfASite && len(p.all) < maxTrials; hasRoom && isSampled {
 		p.lookForMarks(site, r.Target)
 	}
 	for _, trial := range p.bySite[site] {
