@@ -233,6 +233,9 @@ func (g *group) isWithin(wider *group) bool {
 // looksCrawled tells a crawl from many readers. Readers follow links, and go to the same pages as each other.
 func (g *group) looksCrawled() bool {
 	sum := g.sum()
+	if g.shape == anyPage && sum.requests > 2*sum.countTargets() {
+		return false // any site's leftovers have that shape
+	}
 	hardlyRepeats := 4*sum.requests <= 5*sum.countTargets() && sum.requests >= 4*minCrawlTargets
 	return sum.isVaried(minCrawlTargets) && !sum.isPeoples(g.site) && (2*sum.referred < sum.requests || hardlyRepeats)
 }

@@ -132,7 +132,9 @@ func printVisitors(out *output, r *report.Report) {
 	for _, b := range r.Bots {
 		rows = append(rows, botRow(b.BotCounts, humanize.Bytes(b.Bytes), cmp.Or(seconds(b.Seconds, r), "-"), number(b.Refused), number(b.WouldRefuse)))
 	}
-	out.table(rows)
+	if len(r.Bots) > 0 {
+		out.table(rows)
+	}
 	if len(r.Unlisted) > 0 {
 		printCounts(out, "Bot-like clients that are not in the catalogue:", r.Unlisted)
 	}
