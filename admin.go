@@ -130,7 +130,9 @@ func (a *App) serveCheck(r *http.Request) (report.Result, error) {
 		request.Peer = new(routes.PeerOf(sent))
 	}
 	request.Secure = request.Secure || sent.URL.Scheme == "https"
-	return report.NewResult(check.URL, chain.Policy.Decide(&request, time.Now())), nil
+	result := report.NewResult(check.URL, chain.Policy.Decide(&request, time.Now()))
+	result.SkippedAuth = routes.SkippedAuth(sent)
+	return result, nil
 }
 
 // serveBans adds bans, or lists or lifts those that the query's ip and site select.

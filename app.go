@@ -3,6 +3,7 @@ package caddyrobots
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/challenge"
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/gate"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
@@ -63,6 +65,7 @@ type App struct {
 	gates     map[*gate.Gate]int // with their numbers
 
 	warnOfMatcher func(error)
+	problems      []problem.Problem // that were found at load
 
 	// These are set when the config begins to run.
 	config   state.Config
@@ -110,8 +113,11 @@ func (App) CaddyModule() caddy.ModuleInfo {
 // Routes returns the config's directives, for the commands.
 func (a *App) Routes() *routes.Map { return a.routes }
 
-// Start leaves all to run, since Caddy may yet reject the config.
-func (a *App) Start() error { return nil }
+// Start leaves the work to run, since Caddy may yet reject the config.
+func (a *App) Start() error {
+	written.Clear()
+	return nil
+}
 
 // An onEvent is called for one of Caddy's own events.
 type onEvent func()
@@ -136,7 +142,8 @@ func (a *App) run() {
 		}
 	}
 	a.server = &report.Server{State: a.state, Sites: a.config.Sites, Lists: a.shared, Verifier: a.verifier, Redis: a.redis, HoldsBans: a.hasTraps || a.redis != nil, Catalogue: a.catalogue}
-	a.server.Off, a.server.Misplaced = a.routes.Idle()
+	off, misplaced := a.routes.Idle()
+	a.server.Off, a.server.OfConfig = off, slices.Concat(misplaced, a.problems)
 	if a.Secret == "" && hasChallenge {
 		a.server.Keys = a.keys
 	}
@@ -225,6 +232,7 @@ func (a *App) Stop() error {
 // Cleanup gives back the references that Provision took, which may be none: it
 // also runs when Provision has failed. Old requests may still be using the app.
 func (a *App) Cleanup() error {
+	written.Clear()
 	// Caddy can fail even after "started", as on a bad remote admin endpoint. The config before goes on.
 	active, _ := caddy.ActiveContext().AppIfConfigured(appName)
 	if before, ok := active.(*App); ok && running.Load() == a {

@@ -127,7 +127,7 @@ func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App, helper *httpcaddyf
 		return err
 	}
 	return parseBlock(d, take, options{
-		"file":           naming(one(&line.File)),
+		"file":           fileOption(one(&line.File)),
 		"text":           {parse: line.parseText, replaces: "file"},
 		"refresh":        positive(&line.Refresh),
 		"disallow":       many(&line.Disallow),
@@ -135,7 +135,7 @@ func (h *Handler) unmarshal(d *caddyfile.Dispenser, app *App, helper *httpcaddyf
 		"for":            {parse: func(d *caddyfile.Dispenser) error { return line.parseFor(d, app) }, repeats: true},
 		"signals":        toggle(&line.Signals),
 		"zone":           one(&line.Zone),
-		"include":        naming(many(&line.Include)),
+		"include":        fileOption(many(&line.Include)),
 		"mode":           one(&line.Mode),
 		"wildcard_binds": many(&line.WildcardBinds),
 		"exempt_bots":    many(&line.ExemptBots),
@@ -245,7 +245,7 @@ func (h *Handler) parseChallenge(d *caddyfile.Dispenser, helper *httpcaddyfile.H
 		"except":   many(&c.Except),
 		"exempt":   exemptOption(&c.ExemptRaw, helper),
 		"pass_for": positive(&c.PassFor),
-		"page":     naming(one(&c.Page)),
+		"page":     fileOption(one(&c.Page)),
 		"mode":     one(&c.Mode),
 	})
 }

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"go.uber.org/zap"
 
-	"github.com/caddyrobots/caddy-robots/internal/cache"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 	"github.com/caddyrobots/caddy-robots/internal/suggest"
 )
@@ -44,8 +44,7 @@ func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error
 		case !ok && placeOf(name) != "":
 			return d.Errf("%s belongs %s", name, placeOf(name))
 		case !ok:
-			nearest, _ := suggest.Nearest(name, slices.Sorted(maps.Keys(known)))
-			return d.Errf("unknown option %q; did you mean %q?", source.Redact(name), nearest)
+			return d.Errf("unknown option %q%s", source.Redact(name), suggest.HintOrList(name, slices.Sorted(maps.Keys(known))))
 		case seen[key] == name && !o.repeats:
 			return d.Errf("%s is given twice", name)
 		case seen[key] != "" && !o.repeats:
@@ -164,22 +163,22 @@ func placeOf(name string) string {
 	return ""
 }
 
-// written holds the Caddyfile's line for each file that it names. The files are read only when the config
-// is loaded, since it may be adapted on another machine, and its JSON has no place for a line.
-var written = cache.NewLocked[string, caddyfile.Token](10_000, 0)
+// written holds the caddyfile.Token of each file that a Caddyfile names, until that config is loaded. The files
+// are read only then, since it may be adapted on another machine, and its JSON has no place for a line.
+var written sync.Map
 
-func noteWritten(name string, token caddyfile.Token) { written.Set(name, token, 0) }
+func noteWritten(name string, token caddyfile.Token) { written.Store(name, token) }
 
 // whereWritten adds the Caddyfile's line to an error about a file, if this process has read that Caddyfile.
 func whereWritten(name string, err error) error {
-	if token, ok := written.Get(name); ok {
-		return errorAt(token, err)
+	if token, ok := written.Load(name); ok {
+		return errorAt(token.(caddyfile.Token), err)
 	}
 	return err
 }
 
-// naming returns an option whose arguments name files or URLs.
-func naming(o option) option {
+// fileOption returns an option whose arguments name files or URLs.
+func fileOption(o option) option {
 	parse := o.parse
 	o.parse = func(d *caddyfile.Dispenser) error {
 		token, names := d.Token(), d.RemainingArgs()

@@ -47,8 +47,11 @@ func (a *App) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	// A line of verify may name a bot that a later line adds, so it is checked last.
 	var later []func() error
 	err := parseBlock(d, a.checkRedis, options{
-		"redis":  one(&a.Redis),
-		"secret": one(&a.Secret),
+		"redis": one(&a.Redis),
+		"secret": {parse: func(d *caddyfile.Dispenser) error {
+			noteWritten("secret", d.Token())
+			return one(&a.Secret).parse(d)
+		}},
 		"verify": {parse: func(d *caddyfile.Dispenser) error { return a.parseVerify(d, &later) }},
 		"bot":    {parse: a.parseBot, repeats: true},
 	})

@@ -275,6 +275,12 @@ func (h *Handler) checkNames(app *App) error {
 
 // unknownBot adds to the catalogue's error how to add a bot to it.
 func unknownBot(option, name string, err error) error {
+	if strings.IndexAny(name, "/@") == 0 {
+		return fmt.Errorf("%s takes categories and bots, and %q is a path or a matcher", option, name)
+	}
+	if strings.Contains(name, " ") {
+		name = "`" + name + "`"
+	}
 	return fmt.Errorf(`%s: %w To add a bot that the catalogue lacks, write "bot %s crawler" in the global robots block`, option, err, name)
 }
 
@@ -320,6 +326,8 @@ func checkPattern(pattern string) error {
 		return errors.New("a pattern cannot be empty")
 	case source.IsURL(pattern):
 		return fmt.Errorf("%q is a URL, and a pattern is a path; did you mean %q?", source.Redact(pattern), robots.OriginForm(pattern))
+	case pattern[0] == '@':
+		return fmt.Errorf("%q is a named matcher, and a pattern is a path; only exempt takes matchers", pattern)
 	case strings.ContainsAny(pattern[:1], "?&."):
 		return fmt.Errorf("%q does not start with / or *, so it matches nothing; did you mean %q?", pattern, "/*"+pattern)
 	case pattern[0] != '/' && pattern[0] != '*':

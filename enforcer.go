@@ -72,7 +72,7 @@ func (h *Handler) newSource(lines *Handler) *site.Source {
 		p, _ := options.get() // it has been checked
 		additions.Presets = append(additions.Presets, p)
 	}
-	s := &site.Source{Additions: additions, Mode: h.describeMode(), Log: h.app.log, File: lines.file, Text: lines.text}
+	s := &site.Source{Additions: additions, Mode: h.describeMode(), Strict: h.Strict, Log: h.app.log, File: lines.file, Text: lines.text}
 	if s.File == nil && s.Text == nil {
 		refresh := time.Duration(cmp.Or(h.Refresh, lines.Refresh, caddy.Duration(defaultRefresh)))
 		s.Own = &site.Own{Refresh: refresh, Addr: routes.ClientAddr, Prepare: h.app.routes.PrepareFetch}

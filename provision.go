@@ -23,6 +23,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/internal/compose"
 	"github.com/caddyrobots/caddy-robots/internal/gate"
 	"github.com/caddyrobots/caddy-robots/internal/page"
+	"github.com/caddyrobots/caddy-robots/internal/problem"
 	"github.com/caddyrobots/caddy-robots/internal/redis"
 	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
@@ -145,7 +146,7 @@ func (a *App) loadKeys() error {
 	}
 	secret := expand(a.Secret)
 	if secret == "" {
-		return errors.New("secret is empty once its placeholder is filled in")
+		return whereWritten("secret", errors.New("secret is empty once its placeholder is filled in"))
 	}
 	if len(secret) < shortSecret {
 		a.log.Warn("the secret is short enough to be guessed", zap.String("fix", "use 32 or more random characters"))
@@ -228,14 +229,26 @@ func (h *Handler) loadPage() error {
 	return nil
 }
 
-// warnOfUnverifiable logs the for blocks that say verified, and so open nothing to anyone.
+// warnOfUnverifiable reports the for blocks that say verified, and so open nothing to anyone.
 func (h *Handler) warnOfUnverifiable() {
 	for _, f := range h.For {
 		isForAny := slices.Contains(f.Bots, "*") && h.app.verifier != nil
 		if f.Verified && !isForAny && !slices.ContainsFunc(h.selectAll(f.names()), h.app.verifier.CanVerify) {
-			h.app.log.Warn("a for block says verified, but there is no way to verify its bots, so its lines open nothing", zap.Strings("bots", f.Bots),
-				zap.String("fix", "leave verification on, and give the bot ranges or a signer in the verify block of the global robots block"))
+			names := strings.Join(f.Bots, " ")
+			h.app.warnOf(problem.Problem{
+				Kind: problem.DeadExemption, Subject: names, Fix: "leave verification on, and give the bot ranges or a signer in the verify block of the global robots block",
+				Problem: fmt.Sprintf(`the block "for %s" says verified, but there is no way to verify its bots, so its lines open nothing`, names),
+			})
 		}
+	}
+}
+
+// warnOf logs a problem of the config that is being loaded, and keeps it for the status. Many sites may import the same one.
+func (a *App) warnOf(p problem.Problem) {
+	p.LoggedByFinder = true
+	if !slices.Contains(a.problems, p) {
+		a.problems = append(a.problems, p)
+		p.Warn(a.log)
 	}
 }
 

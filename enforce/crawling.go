@@ -60,10 +60,11 @@ func (f *facts) asProgram(target robots.Target) ruling {
 }
 
 // isFalseClaim reports whether a forged signature, or under the challenge any impostor, would get
-// what a crawler of no name does not.
+// what a crawler of no name does not. What only a verified block opens, it does not get.
 func (f *facts) isFalseClaim(target robots.Target) bool {
 	isFalse := f.forged || f.Challenge != nil && f.identity() == verify.Impostor
-	return isFalse && f.reads() && !f.callsAPI() && f.wildcardRule(target) != nil && f.match(f.group(), target).Allowed()
+	return isFalse && f.reads() && !f.callsAPI() && f.wildcardRule(target) != nil &&
+		f.match(f.group(), target).Allowed() && f.closedToUnverified(f.groupIn, target) == nil
 }
 
 func (f *facts) falseClaim(target robots.Target) ruling {

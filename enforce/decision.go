@@ -166,6 +166,7 @@ type Decision struct {
 
 	mayHavePass bool // it is read only if no slot is free
 	isPage      bool
+	wasSpared   bool // the button, by the challenge's exempt
 	watch       watch
 }
 

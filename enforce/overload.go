@@ -50,6 +50,9 @@ func (f *facts) onward(d *Decision, isDownload bool, target robots.Target) {
 	default:
 		d.mayHavePass, d.isPage = true, isPage
 		d.Gate.Lane = f.browsersLane(d.Gate.Lane, isPage && f.isDownload(target), target)
+		if d.Gate.Lane == gate.Page && f.isSparedTheButton() {
+			d.Gate.Lane, d.wasSpared = gate.Write, true
+		}
 	}
 }
 
@@ -58,7 +61,7 @@ func (f *facts) browsersLane(lane gate.Lane, isDownload bool, target robots.Targ
 	switch {
 	case (lane == gate.Part || isDownload) && f.Visits.InProgress(f.visit(), f.now):
 		return gate.Visit
-	case lane == gate.Page && (!f.Challenge.Except.Match(target).Allowed() || f.isSparedTheButton()):
+	case lane == gate.Page && !f.Challenge.Except.Match(target).Allowed():
 		return gate.Write
 	}
 	return lane
@@ -102,7 +105,7 @@ func (d *Decision) TurnAway() Decision {
 		Bot: d.Bot, Listed: d.Listed, Category: cmp.Or(d.Category, bots.Browser), Identity: cmp.Or(d.Identity, verify.Unchecked),
 		Verdict: Throttle, Reason: Overload, Enforced: true, Cause: Cause{Key: "people_first"}, RetryAfter: retryOverload,
 	}
-	if d.Gate.Lane == gate.Page {
+	if d.Gate.Lane == gate.Page || d.wasSpared { // the button is better than a dead end
 		refusal.Verdict = Challenge
 	} else if d.Gate.Lane == gate.Program && d.Bot == "" {
 		refusal.Category = bots.Tool

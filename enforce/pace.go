@@ -62,7 +62,7 @@ func (f *facts) paced(r ruling, target robots.Target) ruling {
 	}
 	delay := f.delay()
 	if longer := f.unverifiedDelay(); longer.Duration > delay.Duration {
-		delay, r.ifVerified = longer, true
+		delay, r.isUnverified = longer, true
 	}
 	limit := ratelimit.Limit{Delay: min(delay.Duration, f.MaxDelay), Burst: f.Burst, Slack: f.Slack}
 	if limit.Delay <= 0 {
@@ -116,7 +116,7 @@ func (f *facts) spend(r *ruling) {
 		return
 	}
 	delay := r.pace.delay
-	if f.hasLeeway() && !r.ifVerified && f.mayHaveRead(func(file *snapshot.Rules) bool { return f.delayIn(file.Readable()).Duration < delay.Duration }) {
+	if f.hasLeeway() && !r.isUnverified && f.mayHaveRead(func(file *snapshot.Rules) bool { return f.delayIn(file.Readable()).Duration < delay.Duration }) {
 		r.retryAfter = 0
 		return
 	}
@@ -124,10 +124,10 @@ func (f *facts) spend(r *ruling) {
 	r.verdict, r.reason, r.cause = Throttle, CrawlDelay, f.asServed(Cause{"Crawl-delay", delay.Value, delay.Line})
 	if delay.Line == 0 {
 		r.cause = Cause{Key: "crawl_delay default", Value: f.DefaultDelay.String()}
-	} else if r.ifVerified && !f.rules().Has(delay.Line, delay.Value) {
+	} else if r.isUnverified && !f.rules().Has(delay.Line, delay.Value) {
 		r.cause.Line = 0
 	}
-	if r.ifVerified {
+	if r.isUnverified {
 		r.reason = NotVerified
 	}
 }

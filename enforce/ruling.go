@@ -30,8 +30,8 @@ type ruling struct {
 	watch      watch
 	reader     *bots.Bot
 
-	byChallenge bool // only the challenge option refuses it
-	ifVerified  bool // its delay would be shorter if it were verified
+	byChallenge  bool // only the challenge option refuses it
+	isUnverified bool // its delay would be shorter if it were verified
 
 	retryAfter time.Duration // set by commit
 }

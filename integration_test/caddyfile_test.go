@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"os"
 	"testing"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -72,6 +73,11 @@ func TestWrongOptions(t *testing.T) {
 		"exempt_bots Unknown":       `"bot Unknown crawler"`,
 		"exempt @nobody":            "@nobody; define it in the site block",
 		"exempt /a header X y":      "an exempt line of their own",
+		"exempt partner":            "a named matcher with its @",
+		"exempt *.css":              "path *.css",
+		"exempt_bots @a":            "is a path or a matcher",
+		"preset nope":               `"nope". There are presets`,
+		"xyzzy":                     "write one of ban_for, ",
 		"exempt {\n@a\n}":           "an exempt line of its own",
 		"verified":                  "belongs in a for block",
 		"except /a":                 "belongs in the challenge block",
@@ -94,6 +100,7 @@ func TestWrongOptions(t *testing.T) {
 	for option, cause := range map[string]string{
 		"after -1":                "at least 0",
 		"after 10001":             "from 0 to 10000",
+		"except @a":               "only exempt takes matchers",
 		"except login":            `did you mean "/login"`,
 		"except ?code=":           `did you mean "/*?code="`,
 		"except https://a.test/b": `did you mean "/b"`,
@@ -127,6 +134,7 @@ func TestWrongOptions(t *testing.T) {
 	assertRefused(t, ":8080 {\nrobots /etc/robots.txt\n}", `"file /etc/robots.txt"`, "2")
 	assertRefused(t, ":8080 {\nrobots off\n}", `"mode off"`, "2")
 	assertRefused(t, ":8080 {\nrobots @bots\n}", "exempt", "2")
+	assertRefused(t, ":8080 {\n@b host b\nrobots {\nexempt path /a @b\n}\n}", "an exempt line of its own", "4")
 }
 
 func TestWrongGlobalOptions(t *testing.T) {
@@ -175,5 +183,19 @@ func TestAMissingFileNamesItsLine(t *testing.T) {
 		}
 	}
 	out, _ := s.command("validate", "{\nrobots {\nverify {\nranges GPTBot ./absent\n}\n}\n}").CombinedOutput()
-	assert.Regexp(t, `absent: no such file or directory, at \S*Caddyfile:4`, string(out))
+	assert.Regexp(t, `working directory .*absent: no such file or directory, at \S*Caddyfile:4`, string(out))
+	for _, caddyfile := range []string{"{\nrobots {\nsecret {env.UNSET}\n}\n}", ":8080 {\nrobots {\nfile {env.UNSET}\n}\n}"} {
+		out, _ = s.command("validate", caddyfile).CombinedOutput()
+		assert.Regexp(t, `is empty once its placeholder is filled in, at \S*Caddyfile:3`, string(out))
+	}
+}
+
+func TestAReloadNamesNoLineOfTheCaddyfileBefore(t *testing.T) {
+	parallel(t)
+	s := newServer(t)
+	s.write("rules.txt", private)
+	s.runProcess(unverified, "robots {\nfile $DIR/rules.txt\n}")
+	require.NoError(t, os.Remove(s.dir+"/rules.txt"))
+	out, _ := s.command("reload", "{\nadmin "+s.admin+"\n}\n:8080 {\nrobots {\nfile "+s.dir+"/rules.txt\n}\n}").CombinedOutput()
+	assert.Equal(t, []string{"6"}, captures(t, `Caddyfile:(\d+)`, string(out)))
 }

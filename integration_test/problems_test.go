@@ -116,6 +116,17 @@ func TestOnlyARealRefusalOfASearchEngineIsAProblem(t *testing.T) {
 	assert.Empty(t, s.problems(), "the advice ends it")
 }
 
+func TestAnOpenHomePageHidesNoRefusalOfASearchEngine(t *testing.T) {
+	s := start(t, ownRanges, inline(closed+"Allow: /$\n", "grace 0s")+page)
+	assert.Equal(t, "200 403", s.statuses(googlebot, "/,/article", from(listed)))
+	assert.Equal(t, "* search_engine_refused", s.problems())
+}
+
+func TestAHostsReportHasTheProblemsOfItsWildcardSite(t *testing.T) {
+	s := start(t, unverified, "http://*.w.test:$PORT {\n"+inline("Disallow: a")+"}\nhttp://own.w.test:$PORT {\n"+inline(private)+"}")
+	assert.Equal(t, []int{1, 0}, []int{len(s.report("site=any.w.test").Problems), len(s.report("site=own.w.test").Problems)})
+}
+
 func TestACrawlInReportModeShowsNoPage(t *testing.T) {
 	s := start(t, behindProxy+unverified, "http://:$PORT {\n"+accessLog+inline(private, "mode report", "challenge")+page+"}\nhttp://b.test:$PORT {\n"+inline("Disallow: a")+"}")
 	s.flood("/private/", 40)

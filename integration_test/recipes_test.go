@@ -53,7 +53,44 @@ func TestPartnerRecipe(t *testing.T) {
 
 	s = run("PARTNER_KEY=")
 	assert.Equal(t, "403", s.statuses(gptbot, "/a", "X-Partner-Key: "))
-	assert.Len(t, s.logged("caddy.log", "so it exempts nobody"), 1)
+	assert.Len(t, s.logged("caddy.log", "so no request matches it"), 1)
+	assert.Contains(t, s.problems(), "dead_exemption")
+}
+
+func TestASecretThatIsNotSetExemptsNobody(t *testing.T) {
+	t.Setenv("NEW_KEY", "new")
+	s := newServer(t)
+	for matcher, want := range map[string]string{
+		"`{header.X-Key} == {env.UNSET}`":                               "403 403 403",
+		"`{env.UNSET}=={query.key} || {header.X-Key} == {env.NEW_KEY}`": "403 403 200",
+		"query key={env.UNSET}":                                         "403 403 403",
+		"vars {header.X-Key} {env.UNSET}":                               "403 403 403",
+		"{\nheader X-Key {env.UNSET}\nheader X-Key {env.NEW_KEY}\n}":    "403 403 200",
+	} {
+		s.load(unverified, "@partner "+matcher+"\n"+inline(closed, "exempt @partner")+page)
+		assert.Equal(t, want, s.statuses(gptbot, "/")+" "+s.statuses(gptbot, "/?key=", "X-Key: ")+" "+s.statuses(gptbot, "/", "X-Key: new"), matcher)
+		assert.Contains(t, s.problems(), "dead_exemption", matcher)
+	}
+	s.load(unverified, inline(closed, "exempt path {env.UNSET}/api/*", `exempt "/a b/*"`)+page)
+	assert.Equal(t, "200 200 403", s.statuses(gptbot, "/api/a,/a%20b/c,/"), "a prefix may be empty")
+	assert.Empty(t, s.problems())
+}
+
+func TestAReplayKnowsThatTheLogLacksSecretsAndIdentities(t *testing.T) {
+	s := newServer(t)
+	site := accessLog + "@partner header Cookie key=1\n@member header Cookie member=1\n" +
+		inline(private, "exempt @partner", "challenge {\nafter 0\nexempt @member\n}", "for GPTBot {\nverified\nallow /private/licensed\n}") + page
+	s.load(ownRanges, site)
+	s.write("Caddyfile", s.caddyfile(ownRanges, site))
+	assert.Equal(t, "200 403", s.statuses(gptbot, "/private/a", "Cookie: key=1")+" "+s.statuses(gptbot, "/private/a"))
+	assert.Equal(t, "200", s.statuses(chrome, "/private/a", wantsPage, "Cookie: member=1"))
+	eventually(t, func() bool { return len(s.logged("access.log", "/private/a")) == 3 })
+	assert.EqualValues(t, 1, s.audit("--config", "Caddyfile").WouldRefuse)
+
+	s.write("nginx.log", listed+` - - [21/Sep/2026:14:13:20 +0000] "GET /private/licensed HTTP/1.1" 200 1 "-" "`+gptbot+"\"\n")
+	r := s.audit("nginx.log", "--config", "Caddyfile")
+	assert.Equal(t, []uint64{4, 1}, []uint64{r.Requests, r.WouldRefuse})
+	assert.Regexp(t, "does not say which bots were verified", r.Notes)
 }
 
 func TestLicensedCrawlerRecipe(t *testing.T) {
@@ -74,9 +111,14 @@ func TestLicensedCrawlerRecipe(t *testing.T) {
 	assert.Contains(t, s.checkWith("--agent", "GPTBot", "--ip", "127.0.0.1", "-H", from(listed), "http://a.test/licensed/"), "allow")
 	assert.Contains(t, s.checkWith("--agent", "GPTBot", "--ip", unlisted, "http://a.test/licensed/"), "the claim was not verified")
 
+	assert.Contains(t, s.checkWith("--agent", "GPTBot", "http://a.test/licensed/"), "give the client's address with --ip")
+	assert.Contains(t, s.checkWith("--agent", "GPTBot", "-H", from(listed), "http://a.test/licensed/"), "give that proxy's address with --ip")
+	assert.Contains(t, s.checkWith("--user-agent", gptbot, "-H", "User-Agent: curl/8", "http://a.test/"), "either with --user-agent or as a --header")
+
 	s.load(unverified, s.site)
 	assert.Equal(t, "403", s.statuses(gptbot, "/licensed/a", from(listed)))
 	assert.Len(t, s.logged("caddy.log", "no way to verify its bots"), 1)
+	assert.Contains(t, s.problems(), "dead_exemption")
 }
 
 func TestVerifiedBesideOtherOptions(t *testing.T) {
@@ -97,6 +139,11 @@ func TestVerifiedBesideOtherOptions(t *testing.T) {
 	replayed := s.audit("--config", "Caddyfile", "--ip", "10.0.0.1").Visitor
 	assert.EqualValues(t, "not_verified", replayed.Refusals[0].Reason)
 
+	for _, challenge := range []string{"challenge", "challenge {\nmode report\n}"} {
+		s.load(ownRanges, inline(private, opens("Googlebot"), challenge)+page)
+		assert.Contains(t, s.get(googlebot, "/private/a", from(unlisted)).body, "was not verified", challenge)
+	}
+
 	s.load(behindProxy+"robots {\nverify {\nranges GPTBot "+listed+"\n}\n}", inline(rules, "for GPTBot {\nverified\ncrawl_delay 1us\n}")+page)
 	assert.Equal(t, "200 200", s.statuses(gptbot, "/,/", from(listed)))
 	assert.Equal(t, "200", s.statuses(gptbot, "/", from(unlisted)))
@@ -116,7 +163,7 @@ func TestSignedInRecipe(t *testing.T) {
 	assert.Equal(t, "200 403", s.statuses(chrome, costly+"a", wantsPage, member)+" "+s.statuses(gptbot, costly+"a", member))
 
 	url := "http://a.test" + costly + "a"
-	assert.Contains(t, s.checkWith("-H", "User-Agent: "+chrome, url), "challenge")
+	assert.Regexp(t, "^[^\n]+challenge[^\n]+\n$", s.checkWith("-H", "User-Agent: "+chrome, url))
 	assert.Contains(t, s.checkWith("--user-agent", chrome, "-H", member, url), "allow: the config exempts it")
 	assert.Contains(t, s.checkWith("--user-agent", chrome, "-H", s.click(costly+"a"), url), "the browser has a pass")
 	assert.Contains(t, s.checkWith("--user-agent", chrome, "-H", "Sec-Fetch-Mode: no-cors", "-H", "Sec-Fetch-Dest: image", url), "allow")
@@ -145,6 +192,7 @@ func TestForwardAuthRecipe(t *testing.T) {
 	assert.Equal(t, "403 403", s.statuses(chrome, costly+"a", wantsPage, "Remote-User: forged")+" "+s.statuses(chrome, costly+"a", wantsPage, "Cookie: sso=bad"))
 	assert.Equal(t, "200", s.statuses(chrome, costly+"a", wantsPage, s.click(costly+"a")), "the button works there")
 	assert.Equal(t, "* crawl", s.problems())
+	assert.Contains(t, s.checkWith("--user-agent", chrome, "-H", "Cookie: sso=good", "http://a.test"+costly), "forward_auth first, which was not asked")
 }
 
 func TestStagingRecipe(t *testing.T) {
@@ -159,6 +207,7 @@ func TestStagingRecipe(t *testing.T) {
 	}
 	team := s.get(person, "/", "Authorization: Basic dGVhbTpzZWNyZXQ=")
 	assert.Equal(t, "200 noindex", fmt.Sprint(team.status, " ", team.header.Get("X-Robots-Tag")))
+	assert.NotContains(t, s.problems(), "search_engine_refused", "it is closed on purpose")
 }
 
 func TestMCPRecipe(t *testing.T) {
@@ -185,6 +234,7 @@ func TestRecipesForCrawlers(t *testing.T) {
 	load("Other rules for part of a site")
 	assert.Equal(t, "403 200", s.statuses(gptbot, "/private/,/api/o/r/commit/a"))
 	load("A site that only the CDN may reach")
+	assert.Equal(t, "403", s.statuses(person, "/", "X-Origin-Secret: "), "while the secret is not set")
 	t.Setenv("ORIGIN_SECRET", "hunter2")
 	assert.Equal(t, "403 200 403", s.statuses(person, "/")+" "+s.statuses(gptbot, "/,/private/", "X-Origin-Secret: hunter2"))
 }
@@ -220,6 +270,7 @@ func TestUpgradeAndGoingBack(t *testing.T) {
 	oldKeys := read("storage/robots/v1/keys.json")
 	oldRecords, _ := filepath.Glob(s.dir + "/storage/robots/*/state/*")
 
+	s.write("backup-before-upgrade/robots/v1/state/of-an-earlier-upgrade", "")
 	s.shell("Upgrade")
 	assert.Equal(t, "new", read("bin/caddy"))
 	s.runProcess(behindProxy+unverified, inline(closed, "trap /trap/", always)+page)

@@ -77,7 +77,7 @@ groups:
           summary: "{{ $labels.instance }} cannot keep what it learns ({{ $labels.kind }})."
           description: Run caddy robots status, which says what to do.
       - alert: RobotsConfigHasFault
-        expr: caddy_robots_problem{kind=~"lint_errors|no_directive|unreached|not_served|sub_site"} == 1
+        expr: caddy_robots_problem{kind=~"lint_errors|no_directive|unreached|not_served|sub_site|dead_exemption"} == 1
         for: 1h
         labels:
           severity: info

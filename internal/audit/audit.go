@@ -125,7 +125,9 @@ type auditor struct {
 	pass         int
 	clock        time.Time // of the last decision
 
-	estimated bool // the challenge was replayed on a line without headers
+	estimated       bool // the challenge was replayed on a line without headers
+	hasExemptions   bool // a replayed policy has matchers that exempt
+	assumedVerified bool // a claim was, on a line without its identity
 }
 
 func newAuditor(options Options) *auditor {
@@ -291,6 +293,13 @@ func (a *auditor) finish() *report.Report {
 	}
 	if a.estimated {
 		r.Notes = append(r.Notes, "The log lacks requests' headers, so the figures for the challenge are an estimate: every URL that is no asset was taken for a page.")
+	}
+	if a.hasExemptions {
+		r.Notes = append(r.Notes, "A log lacks the cookies and secrets that an exemption may read. So a request is exempt if the log says that it was, "+
+			"and the challenge's exempt spares any browser that sent a cookie and was let in.")
+	}
+	if a.assumedVerified {
+		r.Notes = append(r.Notes, "The log does not say which bots were verified, so what a verified block opens was taken to be open to every claim.")
 	}
 	if r.Replayed && len(r.Unidentified) > 0 {
 		r.Notes = append(r.Notes, "A replay cannot know who would have pressed the button, so people on a crawled line count as challenged.")

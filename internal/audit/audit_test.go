@@ -214,7 +214,7 @@ func TestRealLog(t *testing.T) {
 	r := run(t, corpus.Read(t, "access.log.gz"))
 	assert.Equal(t, []int{4775, 0}, []int{r.Lines, r.Skipped})
 	assert.EqualValues(t, 4775, r.Requests)
-	assert.Empty(t, adviceOf(r))
+	assert.Empty(t, r.OpenCrawls, "the site was not crawled")
 }
 
 func FuzzLogLine(f *testing.F) {

@@ -80,7 +80,11 @@ func (o *openRequests) add(r *request, d *enforce.Decision) {
 	if isAsset {
 		site.assets++
 	}
-	r.Target = withoutTracking(r.Target)
+	if untracked := withoutTracking(r.Target); isArrival {
+		r.Target = untracked // which is the URL that ranks
+	} else if untracked != r.Target {
+		r.Target, _, _ = strings.Cut(r.Target, "?") // a newsletter's other parameters vary too
+	}
 	o.presets.add(site, r, d)
 
 	shapes, values := make([]shape, 0, maxShapes+1), make([]string, 0, maxShapes+1)

@@ -94,7 +94,7 @@ func (p *presetTrials) lookForMarks(site *siteFacts, target string) {
 func (p *presetTrials) fitting(inForce map[*siteFacts]*robots.Group) []*presetTrial {
 	trials := slices.DeleteFunc(slices.Clone(p.all), func(t *presetTrial) bool {
 		closesWhatRanks := 20*t.arrivals > t.requests
-		return closesWhatRanks || t.isPeoples(t.site) || !t.isVaried(minTargets) || t.shareOf(t.site.whole) < minShare || closesAll(inForce[t.site], t.examples)
+		return closesWhatRanks || t.looksHuman(t.site) || !t.isVaried(minTargets) || t.shareOf(t.site.whole) < minShare || closesAll(inForce[t.site], t.examples)
 	})
 	slices.SortStableFunc(trials, func(a, b *presetTrial) int { return b.compare(a.cost) })
 	return trials[:min(len(trials), maxSuggestions)]

@@ -51,7 +51,7 @@ func (a *auditor) replay(r *request) {
 		request.Client, request.Identity = bots.Client{Bot: a.catalogue.Lookup(d.Bot)}, d.Identity
 	}
 	policy.Budgets = replayStore{a.budgets, r.location != ""}
-	d := policy.Decide(&request, r.Start)
+	d := a.decide(policy, request, r)
 	if d.Visit != 0 && d.Verdict == "" {
 		policy.Visits.Note(d.Visit, r.Start)
 	}
@@ -70,6 +70,28 @@ func (a *auditor) replay(r *request) {
 		}
 	}
 	a.record(r, &d)
+}
+
+// decide gives a request the benefit of the doubt where the log lacks what the policy asks about.
+func (a *auditor) decide(policy *enforce.Policy, request enforce.Request, r *request) enforce.Decision {
+	// A partner's secret is filtered out of the log, and Caddy hides a member's cookie.
+	wasExempt := policy.Exempt != nil && r.recorded != nil && r.recorded.Reason == enforce.Exempt
+	mayBeMember := policy.SparesButton != nil && r.recorded == nil && request.HTTP.Header.Get("Cookie") == "REDACTED"
+	if always := func(*http.Request) bool { return true }; wasExempt {
+		policy = new(*policy)
+		policy.Exempt = always
+	} else if mayBeMember {
+		policy = new(*policy)
+		policy.SparesButton = always
+	}
+	a.hasExemptions = a.hasExemptions || policy.Exempt != nil || policy.SparesButton != nil
+	d := policy.Decide(&request, r.Start)
+	if d.Reason == enforce.NotVerified && request.Identity == "" {
+		a.assumedVerified, request.Identity = true, verify.Verified
+		d = policy.Decide(&request, r.Start)
+		d.Identity = verify.Unchecked
+	}
+	return d
 }
 
 // A replayStore lets any request follow a redirect if the log does not say where that led.

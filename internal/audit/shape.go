@@ -2,6 +2,7 @@ package audit
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/caddyrobots/caddy-robots/internal/report"
@@ -150,12 +151,16 @@ func lastSegment(path string) string {
 	return path[strings.LastIndexByte(path, '/')+1:]
 }
 
-// withoutTracking returns a target without its query, if that comes from a newsletter or an advertisement.
+// withoutTracking returns a target without the parameters that tell clicks apart.
 func withoutTracking(target string) string {
+	isTracking := func(pair string) bool {
+		key, _, _ := strings.Cut(pair, "=")
+		return trackingWords[key]
+	}
 	path, query, _ := strings.Cut(target, "?")
-	for _, pair := range parameters(query) {
-		if key, _, _ := strings.Cut(pair, "="); trackingWords[key] {
-			return path
+	for pair := range strings.SplitSeq(query, "&") {
+		if isTracking(pair) {
+			return strings.TrimSuffix(path+"?"+strings.Join(slices.DeleteFunc(strings.Split(query, "&"), isTracking), "&"), "?")
 		}
 	}
 	return target

@@ -147,7 +147,7 @@ func (o *openRequests) maySuggest(g *group) bool {
 		return false
 	}
 	sum := g.sum()
-	return sum.isVaried(minTargets) && !sum.isPeoples(g.site)
+	return sum.isVaried(minTargets) && !sum.looksHuman(g.site)
 }
 
 // values returns some of the values that each shape has in the group.
@@ -237,5 +237,5 @@ func (g *group) looksCrawled() bool {
 		return false // any site's leftovers have that shape
 	}
 	hardlyRepeats := 4*sum.requests <= 5*sum.countTargets() && sum.requests >= 4*minCrawlTargets
-	return sum.isVaried(minCrawlTargets) && !sum.isPeoples(g.site) && (2*sum.referred < sum.requests || hardlyRepeats)
+	return sum.isVaried(minCrawlTargets) && !sum.looksHuman(g.site) && (2*sum.referred < sum.requests || hardlyRepeats)
 }

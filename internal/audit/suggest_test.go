@@ -109,6 +109,15 @@ func TestWhatRanksIsNeverSuggested(t *testing.T) {
 	assert.Equal(t, "open:/*?s=", adviceOf(run(t, strings.ReplaceAll(log, `"-" "Moz`, `"https://www.google.com/" "Moz`))))
 }
 
+func TestWhatRanksIsKnownBehindTracking(t *testing.T) {
+	crawl := crawlOf(600, "/shoes/modelN?color=A")
+	require.Contains(t, adviceOf(run(t, crawl)), "/*?color=")
+	for _, query := range []string{"color=1", "color=1&srsltid=Afm", "utm_source=feed&color=1"} {
+		r := run(t, crawl+hit(600, "/shoes/model1?"+query, "https://www.google.com/", 0))
+		assert.Empty(t, r.Suggestions, query)
+	}
+}
+
 func TestPeopleWhoSearchAreNoCrawl(t *testing.T) {
 	log := strings.ReplaceAll(crawlOf(1000, "/search?q=wordN", "/style.css"), `"-" "Moz`, `"https://a.test/" "Moz`)
 	assert.Empty(t, adviceOf(run(t, log)))
@@ -138,6 +147,8 @@ func TestExamplesShowNoToken(t *testing.T) {
 		"/u/123e4567-e89b-12d3-a456-426614174000/stop":   "/u/…/stop",
 		"/a-long-title-of-an-article-from-2026;sid=x":    "/a-long-title-of-an-article-from-2026",
 		"/?p=r.git;a=commit;h=1&key=ab;secret=cd&secret": "/?p=…;a=commit;h=…&key=…;…&…",
+		"/wiki/List_of_Marvel_films_2019":                "/wiki/List_of_Marvel_films_2019",
+		"/reset/Zk_3vQp_xW9aLmnT_Hq7Rs":                  "/reset/…",
 		"/i.php?title=Special:Log/secret":                "/i.php?title=Special:…",
 	} {
 		assert.Equal(t, want, exampleOf(target))

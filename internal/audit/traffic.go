@@ -125,8 +125,8 @@ func (t *traffic) isVaried(least uint64) bool {
 	return t.countTargets() >= least && t.requests <= maxRepeats*t.countTargets()
 }
 
-// isPeoples reports whether the requests followed links, on a site whose visitors load pages' parts.
-func (t *traffic) isPeoples(site *siteFacts) bool {
+// looksHuman reports whether the requests followed links, on a site whose visitors load pages' parts.
+func (t *traffic) looksHuman(site *siteFacts) bool {
 	return 5*t.referred >= 4*t.requests && 2*site.assets >= t.requests
 }
 

@@ -43,8 +43,7 @@ func ParseCategory(name string) (Category, error) {
 	if slices.Contains(categories, Category(name)) {
 		return Category(name), nil
 	}
-	nearest, _ := suggest.Nearest(name, categoryNames())
-	return "", fmt.Errorf("unknown category %q; did you mean %q?", name, nearest)
+	return "", fmt.Errorf("unknown category %q%s", name, suggest.HintOrList(name, categoryNames()))
 }
 
 func categoryNames() []string {

@@ -174,8 +174,7 @@ func (c *Catalogue) Select(name string) ([]*Bot, error) {
 	for _, b := range c.bots {
 		known = append(known, b.Name)
 	}
-	nearest, _ := suggest.Nearest(name, known)
-	return nil, fmt.Errorf("unknown category or bot %q; did you mean %q?", name, nearest)
+	return nil, fmt.Errorf("unknown category or bot %q%s", name, cmp.Or(suggest.Hint(name, known), "."))
 }
 
 // IsPersonWord reports whether name is something that people's browsers send,

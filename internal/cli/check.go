@@ -16,6 +16,7 @@ import (
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/bots"
 	"github.com/caddyrobots/caddy-robots/internal/report"
+	"github.com/caddyrobots/caddy-robots/internal/routes"
 	"github.com/caddyrobots/caddy-robots/internal/site"
 	"github.com/caddyrobots/caddy-robots/internal/source"
 )
@@ -60,6 +61,10 @@ func (c *checker) run(ctx context.Context, out *output, targets []string) error 
 	switch {
 	case hasUserAgent == c.cmd.Flags().Changed("agent"):
 		return errors.New("give either --user-agent or --agent")
+	case c.cmd.Flags().Changed("user-agent") && c.check.Headers["User-Agent"] != nil:
+		return errors.New("give the User-Agent either with --user-agent or as a --header")
+	case c.robots == "" && c.check.IP == "" && routes.NamesAClient(c.check.Headers):
+		return errors.New("a forwarding header counts only if a trusted proxy sent it, so give that proxy's address with --ip")
 	case len(targets) == 0:
 		return errors.New("give at least one path or URL to check")
 	case c.robots != "" && c.check.IP != "":
@@ -85,6 +90,12 @@ func (c *checker) run(ctx context.Context, out *output, targets []string) error 
 	if !printJSON(out, results) {
 		for _, r := range results {
 			out.line("%s: %s: %s", r.Target, r.Verdict, describe(r))
+			if r.Reason == enforce.NotVerified && c.check.IP == "" {
+				out.line("To have the claim verified, give the client's address with --ip.")
+			}
+			if r.SkippedAuth {
+				out.line("A real request goes through forward_auth first, which was not asked. An exemption that reads its headers may let that request in.")
+			}
 		}
 	}
 	return found

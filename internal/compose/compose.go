@@ -50,7 +50,7 @@ func (a *Additions) Compose(owner *snapshot.Rules, v *Version) *Composition {
 	c.tailNotes = l.tailNotes
 	head := slices.Concat(a.overrule(owner), a.groupForWildcard(c))
 	tail := l.compiled
-	if slices.ContainsFunc(a.For, func(g ForBlock) bool { return len(g.Bots) > 0 }) {
+	if slices.ContainsFunc(a.For, func(f ForBlock) bool { return len(f.Bots) > 0 }) {
 		own, listed := a.groupsForBots(c, snapshot.Join(owner.Append(head), tail).File, tail.File)
 		head = append(head, own...)
 		if len(listed) > 0 {

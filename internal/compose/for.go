@@ -50,10 +50,10 @@ func (a *Additions) withoutVerified() *Additions {
 
 // block returns the lines of some for blocks. Of several delays the last applies.
 func block(forBlocks []ForBlock) (b robots.Block) {
-	for _, g := range forBlocks {
-		b.Rules = append(b.Rules, g.Rules...)
-		if g.Delay > 0 {
-			b.Delay = robots.Delay{Line: 1, Duration: g.Delay, Value: strconv.FormatFloat(g.Delay.Seconds(), 'f', -1, 64)}
+	for _, f := range forBlocks {
+		b.Rules = append(b.Rules, f.Rules...)
+		if f.Delay > 0 {
+			b.Delay = robots.Delay{Line: 1, Duration: f.Delay, Value: strconv.FormatFloat(f.Delay.Seconds(), 'f', -1, 64)}
 		}
 	}
 	return b
@@ -61,7 +61,7 @@ func block(forBlocks []ForBlock) (b robots.Block) {
 
 // forWildcard returns the lines of the for * blocks.
 func (a *Additions) forWildcard() robots.Block {
-	return block(slices.DeleteFunc(slices.Clone(a.For), func(g ForBlock) bool { return !g.Wildcard }))
+	return block(slices.DeleteFunc(slices.Clone(a.For), func(f ForBlock) bool { return !f.Wildcard }))
 }
 
 // groupForWildcard returns the group of the for * blocks.
@@ -108,8 +108,8 @@ func (a *Additions) underWildcard(b *bots.Bot) bool {
 // bots that its tail names are returned apart.
 func (a *Additions) groupsForBots(c *Composition, file, tail *robots.File) (own, listed []robots.Block) {
 	selected := make(map[string][]int) // the for blocks, by the bot's own token
-	for i, g := range a.For {
-		for _, b := range g.Bots {
+	for i, f := range a.For {
+		for _, b := range f.Bots {
 			token := strings.ToLower(b.Tokens[0])
 			if numbers := selected[token]; numbers == nil || numbers[len(numbers)-1] != i {
 				selected[token] = append(numbers, i)

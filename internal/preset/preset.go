@@ -14,6 +14,7 @@
 package preset
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -62,8 +63,7 @@ func Get(name, base string, languages ...string) (*Preset, error) {
 	if strings.HasPrefix(name, "/") {
 		return nil, fmt.Errorf("%q is no app; a path goes in the preset's block, as: base %[1]s", name)
 	} else if !slices.Contains(Names(), p.Name) {
-		nearest, _ := suggest.Nearest(name, Names())
-		return nil, fmt.Errorf("unknown app %q; did you mean %q? There are presets for %s", name, nearest, strings.Join(Names(), ", "))
+		return nil, fmt.Errorf("unknown app %q%s There are presets for %s", name, cmp.Or(suggest.Hint(name, Names()), "."), strings.Join(Names(), ", "))
 	}
 	prefix, err := prefixOf(base)
 	if err != nil {

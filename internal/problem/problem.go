@@ -33,6 +33,7 @@ const (
 	Unreached        Kind = "unreached"
 	NotServed        Kind = "not_served"
 	SubSite          Kind = "sub_site"
+	DeadExemption    Kind = "dead_exemption"
 	ListFailing      Kind = "list_failing"
 	StorageReadOnly  Kind = "storage_read_only"
 	StorageFailing   Kind = "storage_failing"

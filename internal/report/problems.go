@@ -26,7 +26,7 @@ func (s *Server) Problems(now time.Time) []problem.Problem {
 			services = s.Keys.Problems()
 		}
 		services = append(services, s.State.StorageProblems()...)
-		all := slices.Concat(s.Misplaced, services, s.Sites.Problems(now), s.State.Challenges.Problems(now), s.refusedEngines(now))
+		all := slices.Concat(s.OfConfig, services, s.Sites.Problems(now), s.State.Challenges.Problems(now), s.refusedEngines(now))
 		for _, g := range s.gates() {
 			for _, trouble := range g.Troubles {
 				all = append(all, GateProblem(trouble, g))
@@ -55,8 +55,10 @@ func (s *Server) refusedEngines(now time.Time) (all []problem.Problem) {
 		if !d.Enforced || !mayCostRanking(&d, s.Catalogue) {
 			continue
 		}
-		if d.Reason == enforce.Disallowed && !s.Sites.MayDisallow(cmp.Or(kind.Host, kind.Site), s.Catalogue.Lookup(d.Bot).Tokens, d.Cause.Value) {
-			continue // the owner has mended it
+		host := cmp.Or(kind.Host, kind.Site)
+		isMended := d.Reason == enforce.Disallowed && !s.Sites.MayDisallow(host, s.Catalogue.Lookup(d.Bot).Tokens, d.Cause.Value)
+		if isMended || closesAll(&d) && s.Sites.IsStaging(host) {
+			continue
 		}
 		all = append(all, problem.Problem{
 			Site: kind.Site, Kind: problem.EngineRefused, Subject: d.Bot, Fix: fixForEngine(&d),
@@ -73,8 +75,11 @@ func mayCostRanking(d *enforce.Decision, catalogue *bots.Catalogue) bool {
 		return false
 	}
 	bot := catalogue.Lookup(d.Bot)
-	closesAll := slices.Contains([]string{"Disallow: /", "Disallow: /*"}, d.Cause.String())
-	return bot != nil && (bot.Major || d.Identity == verify.Verified && !closesAll)
+	return bot != nil && (bot.Major || d.Identity == verify.Verified && !closesAll(d))
+}
+
+func closesAll(d *enforce.Decision) bool {
+	return slices.Contains([]string{"Disallow: /", "Disallow: /*"}, d.Cause.String())
 }
 
 func claimant(d *enforce.Decision) string {

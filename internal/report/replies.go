@@ -77,6 +77,8 @@ type Result struct {
 	Rule       string          `json:"rule"`
 	Line       int             `json:"line"`
 	CrawlDelay float64         `json:"crawl_delay"` // seconds
+
+	SkippedAuth bool `json:"skipped_auth,omitempty"` // a forward_auth comes first, and was not asked
 }
 
 // NotABot is a result's reason for a client that is no known bot.

@@ -196,12 +196,16 @@ var queryValues = regexp.MustCompile(`([?&;#]|\\u0026)(?:([^=&\s"\\]+=)[^=&\s"\\
 // visitors' tokens, and a word that stands there alone.
 func Mask(s string) string { return queryValues.ReplaceAllString(Shorten(s), "$1$2…") }
 
-var tokens = regexp.MustCompile(`[0-9a-fA-F-]{24,}|\w{20,}`)
+var (
+	tokens = regexp.MustCompile(`[0-9a-fA-F-]{24,}|\w{20,}`)
+	// In a title such as List_of_films_of_2019, a number is short and stands by itself.
+	unlikeATitle = regexp.MustCompile(`\d[a-zA-Z]|[a-zA-Z]\d|\d{8}`)
+)
 
 // MaskTokens hides the parts of a path that look like a token, as a reset link has.
 func MaskTokens(path string) string {
 	return tokens.ReplaceAllStringFunc(path, func(word string) string {
-		if strings.ContainsAny(word, "0123456789") {
+		if unlikeATitle.MatchString(word) {
 			return "…"
 		}
 		return word

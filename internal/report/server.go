@@ -33,7 +33,7 @@ type Server struct {
 	Redis     *redis.Store      // may be nil
 	HoldsBans bool              // the config has a use for bans
 	Off       []site.Status     // the sites, or parts of them, whose mode is off
-	Misplaced []problem.Problem // what is wrong with the directives' places
+	OfConfig  []problem.Problem // what is wrong with the config itself
 	Catalogue *bots.Catalogue
 	Keys      *challenge.Keyring // nil unless the keys for passes are being kept
 }
@@ -85,6 +85,9 @@ func (s *Server) Report(name, period string, scopes []string, now time.Time) *Re
 		held = slices.DeleteFunc(held, func(b bans.Ban) bool { return !place.Covers(b.Site) && !slices.Contains(scopes, b.Site) })
 		// A wildcard site has its hosts, and each of them has the site.
 		names := slices.Concat(place.Names, scopes)
+		for _, label := range s.Sites.NamesAt(name) {
+			names = append(names, hostsOf(label)...)
+		}
 		for _, series := range counts.Series {
 			if series.Site == name || series.Host == name {
 				names = append(names, hostsOf(series.Site)...)

@@ -154,6 +154,8 @@ func follow(nodes []*node, from int, r *http.Request, c *Chain) (_ *Chain, done 
 			c = n.chain
 		case n.directive != nil:
 			c = cmp.Or(c.with(n), c)
+		case n.proxy != nil && c == nil:
+			caddyhttp.SetVar(r.Context(), skippedAuthVar, true)
 		case n.pure != nil && c == nil:
 			if goesOn := try(n.pure, r); !goesOn {
 				return nil, true

@@ -15,6 +15,11 @@ import (
 
 var forwardingHeaders = []string{"X-Forwarded-For", "Forwarded", "Cf-Connecting-Ip", "True-Client-Ip", "X-Real-Ip"}
 
+// NamesAClient reports whether a header has one of the usual forwarding headers.
+func NamesAClient(header http.Header) bool {
+	return slices.ContainsFunc(forwardingHeaders, func(name string) bool { return header[name] != nil })
+}
+
 // maxFields bounds the fields of forwarding headers that are read, since each may cost a lookup.
 const maxFields = 48
 

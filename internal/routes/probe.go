@@ -100,7 +100,17 @@ func (m *Map) Check(ctx context.Context, check report.Check, header http.Header,
 			break
 		}
 	}
+	if r.Host != r.URL.Host {
+		return nil, nil, fmt.Errorf("no robots directive handles %s with the Host %s", check.URL, r.Host)
+	}
 	return nil, nil, fmt.Errorf("no robots directive handles %s", check.URL)
+}
+
+const skippedAuthVar = "robots.skipped_auth"
+
+// SkippedAuth reports whether a probe came to its first directive past a forward_auth, which no probe is sent to.
+func SkippedAuth(probe *http.Request) bool {
+	return caddyhttp.GetVar(probe.Context(), skippedAuthVar) != nil
 }
 
 // Replay returns the chain that a logged request would have, or nil, and the request as

@@ -188,7 +188,7 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 	held := state.Copy
 	isStale := held.Kind != ownfile.Found || state.Doubted || q.Now.Sub(state.Fetched) >= s.Own.Refresh
 	if isStale && !q.Now.Before(state.PausedUntil) {
-		if a := s.tryUnseen(q, held); a.IsClear() || held.Kind == ownfile.Failed {
+		if a := s.fetchForDryRun(q, held); a.IsClear() || held.Kind == ownfile.Failed {
 			held, state.Doubted = a, false
 		}
 	}
@@ -200,9 +200,9 @@ func (s *Site) findPrivately(key hostKey, q Query) Found {
 	return Found{Rules: c.Served, Owner: c.Owner, Unverified: c.Unverified, Withheld: held.MayBeForOne(), Hops: held.Hops, doubted: state.Doubted}
 }
 
-// tryUnseen makes the fetch of a dry run. Nobody at its address has asked, so no log may show a request from
+// fetchForDryRun makes the fetch of a dry run. Nobody at its address has asked, so no log may show a request from
 // there. The fetch takes that address only if the site has a file for some addresses alone.
-func (s *Site) tryUnseen(q Query, held ownfile.Answer) ownfile.Answer {
+func (s *Site) fetchForDryRun(q Query, held ownfile.Answer) ownfile.Answer {
 	job := s.newJob(q.HTTP, q.Host, true)
 	asker := job.Client
 	job.Client.Addr, job.Client.RemoteAddr, job.Client.Trusted = netip.IPv4Unspecified(), "0.0.0.0:0", false

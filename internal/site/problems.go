@@ -3,6 +3,7 @@ package site
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,8 +15,8 @@ import (
 	"github.com/caddyrobots/caddy-robots/robots"
 )
 
-// heededFor is how long a failed fetch stays a problem. Only a request sets off the next, and a host may get no more.
-const heededFor = time.Hour
+// problemLasts is how long a failed fetch stays a problem. Only a request sets off the next, and a host may get no more.
+const problemLasts = time.Hour
 
 // Problems returns the sites whose rules are missing, stale or have errors.
 func (set *Set) Problems(now time.Time) (all []problem.Problem) {
@@ -47,7 +48,7 @@ func (set *Set) Problems(now time.Time) (all []problem.Problem) {
 			switch {
 			case !s.isInTrouble(state, now):
 				works[s] = works[s] || state.Copy.Rules != nil
-			case now.Sub(state.Checked) > s.Own.Refresh+heededFor:
+			case now.Sub(state.Checked) > s.Own.Refresh+problemLasts:
 			case s.spellsOut(h.name) || state.WasGood:
 				all = append(all, s.describe(h, state))
 			case state.Copy.Kind == ownfile.Failed || h.isReal():
@@ -76,9 +77,29 @@ func (set *Set) MayDisallow(host string, tokens []string, pattern string) bool {
 			}
 		}
 	}
+	// An Allow line may open just the shortest match, as "Allow: /$" does beside "Disallow: /".
+	shortest, longer := robots.ExampleOf(pattern), robots.ExampleOf(pattern)
+	if !strings.HasSuffix(pattern, "$") {
+		longer = robots.ExampleOf(pattern + "~")
+	}
 	return all == nil || slices.ContainsFunc(all, func(c *compose.Composition) bool {
-		return c == nil || !c.Served.ForCrawler(tokens).Match(robots.ExampleOf(pattern)).Allowed()
+		return c == nil || !c.Served.ForCrawler(tokens).Match(shortest).Allowed() || !c.Served.ForCrawler(tokens).Match(longer).Allowed()
 	})
+}
+
+// IsStaging reports whether a host's rules are written in the config beside strict, as a staging site's are. A file
+// that closes a whole site may have been deployed by mistake, but those two hardly are.
+func (set *Set) IsStaging(host string) bool {
+	sites := set.at(host)
+	return sites != nil && !slices.ContainsFunc(sites, func(s *Site) bool { return s.Text == nil || !s.Strict })
+}
+
+// NamesAt returns the names that the config gives to the sites of a host.
+func (set *Set) NamesAt(host string) (names []string) {
+	for _, s := range set.at(host) {
+		names = append(names, s.Label(host))
+	}
+	return names
 }
 
 // isInTrouble reports whether a host's last answer needs the owner. Many sites have no robots.txt,

@@ -30,6 +30,7 @@ import (
 type Source struct {
 	Additions *compose.Additions
 	Mode      string // as the status shows it
+	Strict    bool   // search engines have no leeway, which only the status needs to know
 
 	// The owner's robots.txt comes from exactly one of these.
 	Text *snapshot.Rules

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -85,6 +88,12 @@ func Redact(location string) string {
 func (l Location) NotOpened(err error) error {
 	if strings.Contains(l.Filled, "://") && !IsURL(l.Filled) {
 		return fmt.Errorf("%s is no file, and a URL must start with http:// or https://", l)
+	}
+	if l.Filled == "" {
+		return fmt.Errorf("%s is empty once its placeholder is filled in", l)
+	}
+	if dir, dirErr := os.Getwd(); dirErr == nil && errors.Is(err, fs.ErrNotExist) && !filepath.IsAbs(l.Filled) {
+		return fmt.Errorf("looking in the working directory %s for %s: %w", dir, l, cmp.Or(errors.Unwrap(err), err))
 	}
 	return fmt.Errorf("%s: %w", l, cmp.Or(errors.Unwrap(err), err))
 }

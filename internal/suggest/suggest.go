@@ -1,7 +1,11 @@
 // Package suggest finds the known word that a mistyped one was meant to be.
 package suggest
 
-import "strings"
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
 
 // longest bounds the work: no word worth suggesting is longer.
 const longest = 64
@@ -20,6 +24,20 @@ func Nearest(word string, known []string) (nearest string, edits int) {
 		}
 	}
 	return nearest, edits
+}
+
+// Hint returns the end of an error about an unknown word. It asks whether the nearest one was meant,
+// and is empty if that is far.
+func Hint(word string, known []string) string {
+	if nearest, edits := Nearest(word, known); edits <= len(word)/2 {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return ""
+}
+
+// HintOrList is Hint, but lists the known words if none is near.
+func HintOrList(word string, known []string) string {
+	return cmp.Or(Hint(word, known), "; write one of "+strings.Join(known, ", "))
 }
 
 // distance counts the insertions, deletions, changes and swaps from a to b.
