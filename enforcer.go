@@ -88,7 +88,7 @@ func (h *Handler) newGuard(presets []*preset.Preset) *challenge.Guard {
 	}
 	return &challenge.Guard{
 		After: *cmp.Or(c.After, new(challenge.DefaultAfter)), PassFor: cmp.Or(time.Duration(c.PassFor), challenge.DefaultPassFor),
-		Except: robots.Parse(robots.Parse("").DisallowEverywhere(except)).Wildcard(), Report: c.Mode == modeReport,
+		Except: robots.Disallowing(except), Report: c.Mode == modeReport,
 		Keys: h.app.keys, State: h.app.state.Challenges,
 	}
 }

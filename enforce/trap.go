@@ -26,8 +26,7 @@ type Traps struct {
 // NewTraps returns traps that put their catch in bans, and then call onBan.
 // Each path must pass [CheckTrap].
 func NewTraps(paths []string, bans *bans.Bans, banFor time.Duration, onBan func(bans.Ban)) *Traps {
-	group := robots.Parse(robots.Parse("").DisallowEverywhere(paths)).Wildcard()
-	return &Traps{group: group, bans: bans, banFor: banFor, onBan: onBan}
+	return &Traps{group: robots.Disallowing(paths), bans: bans, banFor: banFor, onBan: onBan}
 }
 
 // CheckTrap reports why path would be no safe trap.

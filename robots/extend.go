@@ -94,6 +94,11 @@ func (f *File) DisallowEverywhere(paths []string) string {
 	return b.String()
 }
 
+// Disallowing returns a group that disallows the patterns, and nothing else.
+func Disallowing(patterns []string) *Group {
+	return Parse(Parse("").DisallowEverywhere(patterns)).Wildcard()
+}
+
 // joinsNext reports whether Google, for whom only a rule ends a list of agents,
 // reads section i and the next as one group.
 func (f *File) joinsNext(i int) bool { return !f.sections[i].hasRule && i+1 < len(f.sections) }

@@ -69,7 +69,7 @@ func (g *group) without(mixes []*mix) []*mix {
 func (o *openRequests) advise(r *report.Report) {
 	whole, inForce := cost{r.Requests, r.Seconds}, make(map[*siteFacts]*robots.Group)
 	for _, site := range o.sites {
-		inForce[site] = disallowing(site.lines)
+		inForce[site] = robots.Disallowing(site.lines)
 	}
 	var mixes []*mix
 	for _, key := range o.costliestFirst() {
@@ -100,10 +100,6 @@ func (o *openRequests) advise(r *report.Report) {
 		crawl := report.OpenCrawl{Pattern: g.pattern(), Traffic: g.sum().describe(g.site.name, whole), IsGuarded: g.site.hasGate}
 		r.OpenCrawls, mixes = append(r.OpenCrawls, crawl), g.without(mixes)
 	}
-}
-
-func disallowing(patterns []string) *robots.Group {
-	return robots.Parse(robots.Parse("").DisallowEverywhere(patterns)).Wildcard()
 }
 
 func closesAll(rules *robots.Group, targets []string) bool {

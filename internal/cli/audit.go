@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"net/netip"
 	"os"
 	"runtime/debug"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/caddyrobots/caddy-robots/enforce"
 	"github.com/caddyrobots/caddy-robots/internal/audit"
+	"github.com/caddyrobots/caddy-robots/internal/ownfile"
 	"github.com/caddyrobots/caddy-robots/internal/report"
 	"github.com/caddyrobots/caddy-robots/internal/snapshot"
 	"github.com/caddyrobots/caddy-robots/internal/source"
@@ -125,7 +125,7 @@ func readSitesRules(ctx context.Context, location string) (*snapshot.Rules, erro
 	rules, err := readRules(ctx, location)
 	status, _ := errors.AsType[source.StatusError](err)
 	switch {
-	case status/100 == 4 && status != http.StatusTooManyRequests:
+	case status/100 == 4 && !ownfile.IsFailure(int(status)):
 		fmt.Fprintf(os.Stderr, "warning: %s, so crawlers take the site to have no rules; if it has some, give them as a file\n", report.Printable(err.Error()))
 		return snapshot.Empty, nil
 	case errors.Is(err, fs.ErrNotExist):

@@ -57,11 +57,11 @@ func (c *checker) run(ctx context.Context, out *output, targets []string) error 
 		}
 		c.check.Headers.Add(name, strings.TrimSpace(value))
 	}
-	hasUserAgent := c.cmd.Flags().Changed("user-agent") || c.check.Headers["User-Agent"] != nil
+	inFlag, inHeader := c.cmd.Flags().Changed("user-agent"), c.check.Headers["User-Agent"] != nil
 	switch {
-	case hasUserAgent == c.cmd.Flags().Changed("agent"):
+	case (inFlag || inHeader) == c.cmd.Flags().Changed("agent"):
 		return errors.New("give either --user-agent or --agent")
-	case c.cmd.Flags().Changed("user-agent") && c.check.Headers["User-Agent"] != nil:
+	case inFlag && inHeader:
 		return errors.New("give the User-Agent either with --user-agent or as a --header")
 	case c.robots == "" && c.check.IP == "" && routes.NamesAClient(c.check.Headers):
 		return errors.New("a forwarding header counts only if a trusted proxy sent it, so give that proxy's address with --ip")

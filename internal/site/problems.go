@@ -70,20 +70,21 @@ func (set *Set) MayDisallow(host string, tokens []string, pattern string) bool {
 	for _, s := range set.at(host) {
 		if !s.IsOwn() {
 			all = append(all, s.view.current.Load())
+			continue
 		}
 		for _, tls := range []bool{false, true} {
-			if h := set.tables.hosts.peek(hostKey{host, tls, s.Server}); h != nil && s.IsOwn() {
+			if h := set.tables.hosts.peek(hostKey{host, tls, s.Server}); h != nil {
 				all = append(all, h.composition(s.rank))
 			}
 		}
 	}
 	// An Allow line may open just the shortest match, as "Allow: /$" does beside "Disallow: /".
-	shortest, longer := robots.ExampleOf(pattern), robots.ExampleOf(pattern)
+	examples := []robots.Target{robots.ExampleOf(pattern)}
 	if !strings.HasSuffix(pattern, "$") {
-		longer = robots.ExampleOf(pattern + "~")
+		examples = append(examples, robots.ExampleOf(pattern+"~"))
 	}
 	return all == nil || slices.ContainsFunc(all, func(c *compose.Composition) bool {
-		return c == nil || !c.Served.ForCrawler(tokens).Match(shortest).Allowed() || !c.Served.ForCrawler(tokens).Match(longer).Allowed()
+		return c == nil || slices.ContainsFunc(examples, func(t robots.Target) bool { return !c.Served.ForCrawler(tokens).Match(t).Allowed() })
 	})
 }
 
